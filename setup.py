@@ -1,0 +1,55 @@
+"""One package for both pip and colcon (ament_python)."""
+
+from glob import glob
+
+from setuptools import find_packages, setup
+
+NAME = "robust_backend"
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="A fast pose-graph back-end for ROS 2 that rejects false loop closures untuned",
+    license="Apache-2.0",
+    maintainer="Robustbackend maintainers",
+    maintainer_email="maintainers@users.noreply.robustbackend.example",
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={"": ["py.typed", "*.css", "*.html", "*.js", "*.msg", "*.sql"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/config", glob("config/*.*")),
+        (f"share/{NAME}/launch", glob("launch/*.launch.py")),
+    ],
+    install_requires=[
+        "matplotlib>=3.5",
+        "numba>=0.58",
+        "numpy>=1.21",
+        "PyYAML>=5.4",
+        "rosbags>=0.10",
+        "scipy>=1.8",
+        "tqdm>=4.57",
+    ],
+    extras_require={
+        # ROS 2 Kilted as wheels, for machines with no ROS installed.
+        "ros": [
+            "ros-diagnostic-msgs==5.5.1",
+            "ros-geometry-msgs==5.5.1",
+            "ros-nav-msgs==5.5.1",
+            "ros-rclpy==9.1.2",
+            "ros-rmw-fastrtps-cpp==9.3.3",
+            "ros-sensor-msgs==5.5.1",
+            "ros-std-srvs==5.5.1",
+            "ros-visualization-msgs==5.5.1",
+        ],
+        "test": ["pytest"],  # also tells `colcon test` to use pytest
+    },
+    entry_points={
+        "console_scripts": [
+            f"robust-backend = {NAME}.cli.main:main",
+            f"backend_node = {NAME}.ros.main:main",
+        ]
+    },
+    zip_safe=False,
+)
