@@ -24,8 +24,9 @@ setup(
     ],
     install_requires=[
         "matplotlib>=3.5",
-        "numba>=0.58",
+        "numba>=0.57,!=0.58.0",  # 0.58.0 installs beside numpy 1.21 but refuses to import
         "numpy>=1.21",
+        "plotly>=5",
         "PyYAML>=5.4",
         "rosbags>=0.10",
         "scipy>=1.8",
