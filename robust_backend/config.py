@@ -1,0 +1,106 @@
+"""Settings, declared once: Python keywords, ROS parameters, YAML keys and docs come from here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import Field, dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+from robust_backend.errors import InputError
+
+T = TypeVar("T")
+
+GATES = ("evidence", "chi_square", "none")
+METHODS = ("irls", "gnc", "switchable")
+KERNELS = ("none", "huber", "cauchy", "geman_mcclure", "tukey", "dcs", "truncated")
+
+
+def setting(
+    default: T,
+    description: str,
+    *,
+    choices: Sequence[T] | None = None,
+    minimum: float | None = None,
+    maximum: float | None = None,
+) -> T:
+    """Declare a field of a `Settings` class. Its type is that of its default."""
+    limits = {"choices": choices, "minimum": minimum, "maximum": maximum}
+    return field(default=default, metadata={"description": description, **limits})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Base of frozen settings classes: checks each field against its declaration."""
+
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            value = _typed(declared, getattr(self, declared.name))
+            _check_range(declared, value)
+            object.__setattr__(self, declared.name, value)
+
+
+def _typed(declared: Field[Any], value: Any) -> Any:
+    """The value as the default's type. Whole numbers serve as floats, and lists as tuples."""
+    kind = type(declared.default)
+    accepted, words = {
+        bool: (bool, "true or false"),
+        int: (Integral, "a whole number"),
+        float: (Real, "a number"),
+        str: (str, "text"),
+        tuple: ((tuple, list), "a list"),
+    }[kind]
+    if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):  # type: ignore[arg-type]
+        raise InputError(f"{declared.name} must be {words}, not {value!r}")
+    if kind is float and not math.isfinite(value):
+        raise InputError(f"{declared.name} must be finite, not {value!r}")
+    return kind(value)  # type: ignore[call-arg]
+
+
+def _check_range(declared: Field[Any], value: Any) -> None:
+    choices, minimum, maximum = (declared.metadata[k] for k in ("choices", "minimum", "maximum"))
+    if choices is not None and value not in choices:
+        listed = ", ".join(str(choice) for choice in choices)
+        raise InputError(f"{declared.name} must be one of {listed}, not {value!r}")
+    if minimum is not None and value < minimum:
+        raise InputError(f"{declared.name} must be at least {minimum}, not {value!r}")
+    if maximum is not None and value > maximum:
+        raise InputError(f"{declared.name} must be at most {maximum}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Config(Settings):
+    """How edges are judged and weighted. `Config(gate="none", kernel="none")` is least squares."""
+
+    gate: str = setting(
+        "evidence",
+        "How a closure is screened. `evidence` weighs it against being false and reviews the "
+        "verdict later; `chi_square` tests its innovation once; `none` takes every valid edge at "
+        "its word, with no review and no noise learning, and repeats count.",
+        choices=GATES,
+    )
+    method: str = setting(
+        "irls",
+        "How the weights of accepted edges are found: reweighting, graduated non-convexity, or a "
+        "switch for each closure.",
+        choices=METHODS,
+    )
+    kernel: str = setting("dcs", "The robust kernel on accepted edges.", choices=KERNELS)
+    kernel_scale: float = setting(
+        0.0,
+        "The kernel's scale in sigmas. 0 takes it from the chi-square quantile at `confidence`.",
+        minimum=0.0,
+        maximum=1e6,
+    )
+    confidence: float = setting(
+        0.99,
+        "The share of true edges inside the default kernel scale and the `chi_square` gate.",
+        minimum=0.01,
+        maximum=0.999999999,
+    )
+    robust_odometry: bool = setting(False, "Put the kernel on odometry edges too.")
+    learn_noise: bool = setting(True, "Estimate how far the stated covariances are off.")
+    planar: bool = setting(
+        False, "For ground robots in 3D: keep height, roll and pitch at zero. Fixed at the start."
+    )
