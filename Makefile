@@ -1,0 +1,64 @@
+# Each target installs what it needs into a local venv, at the versions in pins.txt.
+#   make test ARGS="test/solver -x"      make benchmark ARGS="speed --graphs intel.g2o"
+#   make test PYTHON=python3.12 VENV=.venv312
+
+PYTHON ?= python3
+VENV ?= .venv
+ARGS ?=
+
+BIN := $(VENV)/bin
+export PATH := $(abspath $(BIN)):$(PATH)
+
+# The venv brings its own ROS 2: keep a sourced installation out of it, and DDS on this machine.
+ifdef ROS_DISTRO
+unexport LD_LIBRARY_PATH
+endif
+unexport AMENT_PREFIX_PATH CMAKE_PREFIX_PATH PYTHONPATH RMW_IMPLEMENTATION ROS_DISTRO
+unexport _ROS_WHEELS_BOOTSTRAP_COMPLETE
+export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
+
+# What stands below the simulator, and so runs compiled code at close range.
+CORE_TESTS := $(wildcard test/geometry test/solver test/robust test/core test/backend)
+
+.PHONY: help demo test test-bounds lint benchmark parameters pins clean
+.PRECIOUS: $(VENV)/has-%
+
+help:  ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
+
+demo: $(VENV)/has-ros  ## Run the node against a simulated front-end, and draw the result
+	$(BIN)/robust-backend demo $(ARGS)
+
+test: $(VENV)/has-ros $(VENV)/has-ros-test $(VENV)/has-test  ## Run the tests
+	$(BIN)/python -m pytest $(ARGS)
+
+test-bounds: $(VENV)/has-test  ## Run the core's tests with numba's bounds checks on
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest $(CORE_TESTS) $(ARGS)
+
+lint: $(VENV)/has-lint  ## Check style and types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: $(VENV)/has-benchmark  ## Measure speed and robustness beside GTSAM
+	$(BIN)/python -m benchmarks $(ARGS)
+
+parameters: $(VENV)/has-test  ## Write docs/parameters.md from the settings classes
+	$(BIN)/python -m tools.parameters_page
+
+pins: $(BIN)/python  ## Move pins.txt to the newest versions that setup.py allows
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile setup.py --all-extras --universal --python-version 3.10 --upgrade \
+		--quiet --no-annotate --custom-compile-command "make pins" --output-file pins.txt
+
+clean:  ## Remove the venv and what was built
+	rm -rf $(VENV) build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or newer is needed: set PYTHON")'
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+# The package with one of its extras.
+$(VENV)/has-%: setup.py pins.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint pins.txt --editable ".[$*]"
+	@touch $@
