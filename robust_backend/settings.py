@@ -15,13 +15,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
-from .errors import InputError
+from robust_backend.errors import InputError
 
 NODE_NAME = "robust_backend"
 MAX_FILE_BYTES = 1_000_000
 _SECTION = "ros__parameters"
-_KEYS_OF_ROS = ("use_sim_time", "qos_overrides", "start_type_description_service")
-_NULL = ("", "~", "null", "none")
+KEYS_OF_ROS = ("use_sim_time", "qos_overrides", "start_type_description_service")
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "on", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "no", "n", "off", "0"), False)
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number such as 0.5"}
@@ -42,23 +41,20 @@ def read_settings(
 
     Raises InputError, naming the place and the cause, for an unknown key or a bad value.
     """
-    types = {key: kind for cls in classes for key, kind in field_types(cls).items()}
-    entries = [*_file_entries(Path(path), types)] if path is not None else []
+    keys = [key for cls in classes for key in field_types(cls)]
+    entries = [*_file_entries(Path(path), keys)] if path is not None else []
     entries += map(_assignment_entry, assignments)
-    values: dict[str, Any] = {}
-    places: dict[str, str] = {}
-    for place, key, text in entries:
-        if key.partition(".")[0] in _KEYS_OF_ROS:
-            continue
-        if key not in types:
-            raise InputError(f"{place}: {describe_unknown_key(key, types)}")
-        try:
-            values[key], places[key] = _convert(text, types[key]), place
-        except ValueError as error:
-            raise InputError(f"{place}: {key} must be {error}, not {text!r}") from None
+    values = _convert_entries(classes, entries)
     for cls in classes:
-        _validate(cls, values, places)
+        _validate(cls, values, {entry.key: entry.place for entry in entries})
     return values
+
+
+def convert_settings(
+    classes: Sequence[type], texts: Mapping[str, str | list[str]], place: str
+) -> dict[str, Any]:
+    """Texts as the types of their fields. Ranges are checked later, by `build`."""
+    return _convert_entries(classes, (_Entry(place, key, text) for key, text in texts.items()))
 
 
 def build(cls: type[T], values: Mapping[str, Any]) -> T:
@@ -84,6 +80,24 @@ def _nearest(key: str, known: Iterable[str], cutoff: float) -> str | None:
     return next(iter(difflib.get_close_matches(word, list(known), 1, cutoff)), None)
 
 
+def _convert_entries(classes: Sequence[type], entries: Iterable[_Entry]) -> dict[str, Any]:
+    types = {key: kind for cls in classes for key, kind in field_types(cls).items()}
+    worded = {f.name for cls in classes for f in dataclasses.fields(cls) if f.metadata["choices"]}
+    values = {}
+    for place, key, text in entries:
+        if key.partition(".")[0] in KEYS_OF_ROS:
+            continue
+        if key not in types:
+            raise InputError(f"{place}: {describe_unknown_key(key, types)}")
+        if key in worded and isinstance(text, str):
+            text = text.lower()  # one of a few choices, so `Huber` can only mean `huber`
+        try:
+            values[key] = _convert(text, types[key])
+        except ValueError as error:
+            raise InputError(f"{place}: {key} must be {error}, not {text!r}") from None
+    return values
+
+
 def _validate(cls: type, values: Mapping[str, Any], places: Mapping[str, str]) -> None:
     """Let the class check the values, and point at the one that its complaint names first."""
     try:
@@ -96,15 +110,10 @@ def _validate(cls: type, values: Mapping[str, Any], places: Mapping[str, str]) -
 
 def _convert(text: str | list[str], kind: Any) -> Any:
     """The value of that type, or a ValueError that says what was expected."""
-    arguments = typing.get_args(kind)
-    if type(None) in arguments:
-        if isinstance(text, str) and text.lower() in _NULL:
-            return None
-        return _convert(text, arguments[0])
     if typing.get_origin(kind) is tuple:
         items = text if isinstance(text, list) else text.strip("[]").split(",")
         words = (item.strip(" '\"") for item in items)
-        return tuple(_convert(word, arguments[0]) for word in words if word)
+        return tuple(_convert(word, typing.get_args(kind)[0]) for word in words if word)
     if isinstance(text, list):
         raise ValueError("a single value")
     try:
@@ -157,7 +166,8 @@ def _parse(path: Path) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = "a tab; use spaces" if "'\\t'" in str(error.problem) else error.problem
-        raise InputError(f"{path}:{line}: not valid YAML: {cause}") from None
+        context = f" ({error.context})" if error.context else ""
+        raise InputError(f"{path}:{line}: not valid YAML: {cause}{context}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{path}: not UTF-8 text: {error.reason}") from None
     except RecursionError:
