@@ -1,0 +1,48 @@
+"""The database of a run: opened for the node, or solved from the command line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from robust_backend.config import Config
+from robust_backend.errors import InputError
+from robust_backend.formats.database_file import is_database, read_contents
+from robust_backend.stream import records
+from robust_backend.stream.pipeline import Journal, Pipeline
+from robust_backend.stream.settings import StreamConfig
+from robust_backend.stream.solution import Solution
+from robust_backend.stream.tally import Log, no_log
+
+__all__ = ["is_database", "open_journal", "solve_database"]
+
+
+def open_journal(settings: StreamConfig, log: Log | None = None) -> Journal | None:
+    """The journal that the settings ask for. `InputError` says why a named file is refused."""
+    from robust_backend.formats.database_writer import DatabaseJournal  # needs POSIX locks
+
+    if settings.persist:
+        return DatabaseJournal(settings, log or no_log)
+    if settings.database and log is not None:
+        log("warning", f"persist is false, so {settings.database} is neither read nor written")
+    return None
+
+
+def solve_database(
+    path: str | Path, config: Config, progress: Callable[[int, int], None] | None = None
+) -> Solution:
+    """Apply the log in its order, with the operator's overrides, then review and converge.
+
+    The file is only read, so a node may be writing it.
+    """
+    contents = read_contents(Path(path))
+    if contents is None or not any(isinstance(each, records.Keyframe) for each in contents.log):
+        raise InputError(f"{path}: the database holds no poses")
+    pipeline = Pipeline(contents.settings, config)
+    pipeline.solver.submit(pipeline.intake.restore(contents.log))
+    pipeline.finish()
+    solution, total = pipeline.optimize(), pipeline.solver.backlog
+    while pipeline.solver.work(0.2):
+        if progress is not None:
+            progress(total - pipeline.solver.backlog, total)
+    return solution.result()

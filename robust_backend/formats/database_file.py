@@ -1,0 +1,126 @@
+"""The database's format, version 1, and reading it.
+
+`records` holds the stream's log, a JSON object for each record with a CRC-32 of it. `samples`
+holds the odometry between keyframes, packed and compressed. `settings` holds what the log cannot
+be read without. Every later release must open this.
+"""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from robust_backend.errors import InputError
+from robust_backend.stream import records
+from robust_backend.stream.names import Name
+from robust_backend.stream.records import Record
+from robust_backend.stream.settings import StreamConfig
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"RBkd", "big")
+SCHEMA = (
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "CREATE TABLE records (sequence INTEGER PRIMARY KEY, type TEXT NOT NULL,"
+    " fields TEXT NOT NULL, checksum INTEGER NOT NULL)",
+    "CREATE TABLE samples (sequence INTEGER PRIMARY KEY, robot INTEGER NOT NULL,"
+    " data BLOB NOT NULL)",
+)
+STORED_SETTINGS = ("dimension", "robots", "map_frame")
+
+_MAGIC = b"SQLite format 3\0"
+_TYPES = {kind.__name__: kind for kind in get_args(Record)}
+
+
+class Contents(NamedTuple):
+    """A database without its samples."""
+
+    settings: StreamConfig
+    log: list[Record]
+
+
+def is_database(path: str | Path) -> bool:
+    """Whether a file is SQLite's."""
+    if not Path(path).is_file():
+        return False
+    with open(path, "rb") as stream:
+        return stream.read(len(_MAGIC)) == _MAGIC
+
+
+def encode(record: Record) -> tuple[str, str, int]:
+    """A row of `records`."""
+    fields = json.dumps(record._asdict(), separators=(",", ":"))
+    return type(record).__name__, fields, zlib.crc32(fields.encode())
+
+
+def read_contents(path: Path) -> Contents | None:
+    """Check a whole file, without changing it, and read its log. None if nothing is in it yet."""
+    with _reading(path) as connection:
+        application, version, tables = (
+            connection.execute(query).fetchone()[0]
+            for query in (
+                "PRAGMA application_id",
+                "PRAGMA user_version",
+                "SELECT count(*) FROM sqlite_master",
+            )
+        )
+        if application == version == tables == 0:
+            return None
+        if application != APPLICATION_ID:
+            raise InputError(f"{path}: not a robust_backend database; a ROS 2 bag is for `replay`")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{path}: its format, version {version}, is newer than this release's, "
+                f"{FORMAT_VERSION}; upgrade robust_backend"
+            )
+        (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise ValueError(" ".join(verdict.split()))
+        stored = dict(connection.execute("SELECT name, value FROM settings"))
+        settings = StreamConfig(**{name: json.loads(stored[name]) for name in STORED_SETTINGS})
+        rows = connection.execute("SELECT * FROM records ORDER BY sequence")
+        return Contents(settings, [_decode(number, *row) for number, row in enumerate(rows, 1)])
+
+
+def read_samples(path: Path) -> Iterator[records.Samples]:
+    """The odometry samples, oldest first."""
+    with _reading(path) as connection:
+        for robot, data in connection.execute("SELECT robot, data FROM samples ORDER BY sequence"):
+            yield records.Samples(robot, zlib.decompress(data))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open read-only. With no write-ahead log to read, not even SQLite's side files appear."""
+    resolved = path.resolve()
+    has_log = resolved.with_name(f"{resolved.name}-wal").exists()
+    address = f"{resolved.as_uri()}?{'mode=ro' if has_log else 'immutable=1'}"
+    try:
+        with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as connection:
+            connection.execute("BEGIN")
+            yield connection
+    except InputError:
+        raise
+    except (sqlite3.Error, zlib.error, ValueError, KeyError, TypeError, AttributeError) as error:
+        message = f"{path}: corrupt or unreadable as a database ({error}); it was left untouched"
+        raise InputError(message) from None
+
+
+def _decode(number: int, sequence: int, kind: str, text: str, checksum: int) -> Record:
+    if sequence != number or zlib.crc32(text.encode()) != checksum:
+        raise ValueError(f"record {number} is missing or damaged")
+    fields: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in json.loads(text).items()
+    }
+    if "constraint" in fields:
+        role, parent, child, pose, covariance = fields["constraint"]
+        names = (Name(*parent), Name(*child))
+        fields["constraint"] = records.Constraint(role, *names, tuple(pose), covariance)
+    return _TYPES[kind](**fields)

@@ -1,0 +1,1 @@
+"""Stamped messages in, a corrected map out. The node and `replay` share all of it."""

@@ -1,0 +1,172 @@
+"""From closures and overrides, named by id or by time, to edges between keyframes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from robust_backend.errors import InputError
+from robust_backend.geometry import between, compose, inverse
+from robust_backend.stream import records
+from robust_backend.stream.covariances import packed_inverse, relative_covariance
+from robust_backend.stream.keyframer import checked_pose
+from robust_backend.stream.ledger import Ledger, pair
+from robust_backend.stream.names import Name, format_name, parse_name
+from robust_backend.stream.odometry_noise import modelled_covariance
+from robust_backend.stream.poses import IDENTITY, Pose, carried, flattened, is_level, read_pose
+from robust_backend.stream.records import Constraint
+from robust_backend.stream.track import Place
+from robust_backend.stream.waiting import WaitingRoom
+
+OUTSIDE = "outside the recorded time"
+
+
+def read_constraint(
+    ledger: Ledger, role: str, message: Any, robot: int | None
+) -> Constraint | None:
+    """Read a constraint message. One whose names mean nothing is refused."""
+    texts = (message.header.frame_id, message.child_frame_id)
+    try:
+        parent, child = (parse_name(text, ledger.settings.robots, robot) for text in texts)
+    except InputError as error:
+        ledger.tally.refuse(role, *texts, "unreadable pose name", str(error))
+        return None
+    covariance = np.asarray(message.pose.covariance, dtype=float).reshape(36).tolist()
+    pose = tuple(map(float, read_pose(message.pose.pose)))
+    return Constraint(role, parent, child, pose, covariance)
+
+
+def refuse(ledger: Ledger, constraint: Constraint, cause: str, detail: str = "") -> None:
+    """Count and report a constraint that will not reach the graph."""
+    parent, child = (format_name(name, ledger.settings.robots) for name in constraint[1:3])
+    ledger.tally.refuse(constraint.role, parent, child, cause, detail)
+
+
+class Closures:
+    """Attaches closures and overrides, and holds those that come early."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._tickets = 0
+        self._waiting_pairs: Counter[frozenset[Name]] = Counter()
+        self.room: WaitingRoom[Constraint] = WaitingRoom(ledger.settings.max_waiting)
+
+    def restore(self, record: records.Waiting | records.Released) -> None:
+        """Follow a stored record. `retry` then finds what each constraint still awaits."""
+        self._tickets = max(self._tickets, record.ticket + 1)
+        if isinstance(record, records.Waiting):
+            self._put(record.ticket, record.constraint, record.constraint.parent)
+        else:
+            self._take(record.ticket)
+
+    def knows(self, parent: Name, child: Name) -> bool:
+        """Whether a closure between two keyframe ids is in the graph or waiting."""
+        attached = pair(parent.id or 0, child.id or 0) in self._ledger.closures
+        return attached or frozenset((parent, child)) in self._waiting_pairs
+
+    def receive(self, constraint: Constraint) -> None:
+        """Attach a constraint, refuse it, or let it wait."""
+        awaited = self._attempt(constraint)
+        if awaited is None:
+            return
+        self._ledger.write(records.Waiting(self._tickets, constraint))
+        self._put(self._tickets, constraint, awaited)
+        self._tickets += 1
+        while (oldest := self.room.overflow()) is not None:
+            self._give_up(oldest, "too many wait for their poses", "see max_waiting")
+
+    def retry(self, tickets: list[int]) -> None:
+        """Try waiting constraints again, in the order in which they came."""
+        for ticket in sorted(tickets):
+            constraint = self._take(ticket)
+            awaited = self._attempt(constraint)
+            if awaited is None:
+                self._ledger.write(records.Released(ticket))
+            else:
+                self._put(ticket, constraint, awaited)
+
+    def finish(self) -> None:
+        """No more poses will come: refuse what still waits."""
+        for ticket, (_, awaited) in list(self.room.items.items()):
+            name = format_name(awaited, self._ledger.settings.robots)
+            cause = "unknown keyframe" if awaited.stamp is None else OUTSIDE
+            self._give_up(ticket, cause, f"{name} never came")
+
+    def _put(self, ticket: int, constraint: Constraint, awaited: Name) -> None:
+        self.room.put(ticket, constraint, awaited)
+        if constraint.role == "loop_closure":
+            self._waiting_pairs[frozenset(constraint[1:3])] += 1
+
+    def _take(self, ticket: int) -> Constraint:
+        constraint = self.room.take(ticket)
+        if constraint.role == "loop_closure":
+            names = frozenset(constraint[1:3])
+            self._waiting_pairs[names] -= 1
+            if not self._waiting_pairs[names]:
+                del self._waiting_pairs[names]
+        return constraint
+
+    def _give_up(self, ticket: int, cause: str, detail: str) -> None:
+        refuse(self._ledger, self._take(ticket), cause, detail)
+        self._ledger.write(records.Released(ticket))
+
+    def _attempt(self, constraint: Constraint) -> Name | None:
+        """Attach or refuse a constraint, or else say which pose it awaits."""
+        try:
+            parent = self._ledger.place(constraint.parent)
+            child = self._ledger.place(constraint.child)
+        except InputError as error:
+            refuse(self._ledger, constraint, OUTSIDE, str(error))
+            return None
+        if parent is None or child is None:
+            return constraint.parent if parent is None else constraint.child
+        if parent.keyframe is child.keyframe and constraint.parent != constraint.child:
+            refuse(self._ledger, constraint, "both ends are at the same keyframe")
+        else:
+            self._attach(constraint, parent, child)
+        return None
+
+    def _attach(self, constraint: Constraint, parent: Place, child: Place) -> None:
+        ledger, role = self._ledger, constraint.role
+        ends = (parent.keyframe.id, child.keyframe.id)
+        trusted = role == "trusted_closure"
+        pose = checked_pose(constraint.pose, role, ledger.tally)
+        only_names = pose in (None, IDENTITY) and not any(constraint.covariance)
+        if role == "vetoed_closure" or (trusted and only_names and pair(*ends) in ledger.closures):
+            ledger.write(records.Override(*ends, trusted))
+        elif trusted and only_names:
+            refuse(
+                ledger, constraint, "no closure joins these poses, and it carries no measurement"
+            )
+        elif pose is None:
+            ledger.tally.count(f"{role} invalid: null or non-finite pose")
+            ledger.write(records.Closure(*ends, None, None))
+        else:
+            pose = flattened(pose, ledger.settings.dimension)
+            measurement = compose(compose(parent.offset, pose), inverse(child.offset))
+            information = packed_inverse(self._covariance(constraint, pose, parent, child))
+            ledger.write(records.Closure(*ends, measurement, information, trusted))
+
+    def _covariance(
+        self, constraint: Constraint, pose: Pose, parent: Place, child: Place
+    ) -> np.ndarray | None:
+        """Between the two keyframes: the closure's own, and the odometry's up to its ends."""
+        settings = self._ledger.settings
+        covariance = relative_covariance(
+            constraint.covariance,
+            pose,
+            planar=is_level(pose) and is_level(between(parent.keyframe.pose, child.keyframe.pose)),
+            dimension=settings.dimension,
+            role=constraint.role,
+            tally=self._ledger.tally,
+        )
+        if covariance is None:
+            return None
+        if parent.offset != IDENTITY:
+            covariance += carried(modelled_covariance(settings, parent.offset), inverse(pose))
+        if child.offset != IDENTITY:
+            covariance += modelled_covariance(settings, child.offset)
+            covariance = carried(covariance, child.offset)
+        return covariance

@@ -1,0 +1,100 @@
+"""The wording of diagnostics and edge events."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from robust_backend.result import Event, Health
+from robust_backend.stream.ledger import Ledger
+from robust_backend.stream.names import format_name, name_of
+from robust_backend.stream.tally import ERROR, OK, WARN, Status
+
+_LONG_BACKLOG = 1000
+_NOTABLE_FACTOR = 3.0
+
+
+def describe_event(event: Event, robots: tuple[str, ...]) -> Status:
+    """A verdict that was made or changed."""
+    parent, child = (format_name(name_of(end, robots), robots) for end in _ends(event))
+    kind = event.kind.name.lower()
+    change = "" if event.previous in (None, event.status) else f" (was {event.previous})"
+    values = {
+        "from": parent,
+        "to": child,
+        "kind": kind,
+        "status": event.status,
+        "previous": event.previous or "",
+        "weight": f"{event.weight:.4g}",
+        "chi2": f"{event.chi2:.4g}",
+        "reason": event.reason,
+    }
+    name = f"{kind} {parent}" if parent == child else f"{kind} {parent} -> {child}"
+    level = OK if event.status in ("accepted", "pending") else WARN
+    return Status(level, name, f"{event.status}{change}: {event.reason}", values)
+
+
+def _ends(event: Event) -> tuple[int, int]:
+    return int(event.from_id), int(event.to_id)
+
+
+def input_status(ledger: Ledger, received: Mapping[str, int], waiting: int) -> Status:
+    """What came, and what was dropped or repaired."""
+    values = {f"received on {topic}": count for topic, count in received.items()}
+    values |= {"keyframes": len(ledger.keyframes), "closures waiting for poses": waiting}
+    values |= dict(ledger.tally.counts)
+    trouble = ledger.tally.trouble()
+    calm = f"{len(ledger.keyframes)} keyframes" if received else "waiting for the first input"
+    return Status(WARN if trouble else OK, "input", trouble or calm, _texts(values))
+
+
+def solver_status(
+    health: Health | None, backlog: int, faults: int, recent: Sequence[float], failing: bool
+) -> Status:
+    """Verdicts, speed and failures."""
+    values: dict[str, object] = {"backlog": backlog, "failures": faults}
+    level, message = OK, "starting: the first start compiles the solver" if backlog else "idle"
+    if health is not None:
+        counts = ("poses", "edges", "accepted", "pending", "rejected", "invalid", "slipped")
+        values |= {name: getattr(health, name) for name in counts}
+        values["failures"] = faults + health.failures
+        message = ", ".join(f"{getattr(health, name)} {name}" for name in counts[2:5])
+        if backlog > _LONG_BACKLOG:
+            level, message = WARN, f"{backlog} steps behind the input; poses use the last solution"
+    if recent:
+        values["longest recent update (ms)"] = f"{1e3 * max(recent):.3g}"
+    if failing:
+        level, message = ERROR, "a solve failed; the last good map stands"
+    return Status(level, "solver", message, _texts(values))
+
+
+def noise_status(health: Health | None) -> Status:
+    """How far the stated sigmas are off. That is corrected for, so it is no warning."""
+    if health is None or not health.noise.samples:
+        return Status(OK, "noise", "as stated: no closures to learn from yet", {})
+    noise = health.noise
+    factors = {"odometry": noise.odometry, "closure": noise.closures}
+    notable = [
+        f"{name} errors are {factor:.3g} times their stated sigmas"
+        for name, factor in factors.items()
+        if not 1 / _NOTABLE_FACTOR < factor < _NOTABLE_FACTOR
+    ]
+    values = {f"{name} sigma factor": f"{factor:.4g}" for name, factor in factors.items()}
+    message = " and ".join(notable) + "; allowed for" if notable else "close to what is stated"
+    return Status(OK, "noise", message, _texts({**values, "closures used": noise.samples}))
+
+
+def map_status(ledger: Ledger, health: Health | None, adrift: Sequence[str]) -> Status:
+    """Segments that nothing places yet, and the datum. `adrift` names the robots on them."""
+    segments, unplaced = (health.segments, health.unplaced) if health else (0, 0)
+    values: dict[str, object] = {"segments": segments, "unplaced segments": unplaced}
+    if ledger.datum is not None:
+        values |= {f"datum {name}": value for name, value in ledger.datum._asdict().items()}
+    if not unplaced:
+        return Status(OK, "map", "every segment is placed", _texts(values))
+    values["unplaced robots"] = ", ".join(adrift)
+    message = f"{unplaced} of {segments} segments unplaced until closures or references agree"
+    return Status(WARN, "map", message, _texts(values))
+
+
+def _texts(values: Mapping[str, object]) -> dict[str, str]:
+    return {key: str(value) for key, value in values.items()}

@@ -1,0 +1,159 @@
+"""Records applied to the core, for one graph."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from robust_backend.config import Config
+from robust_backend.geometry import between, compose
+from robust_backend.geometry.conventions import from_upper_triangle, planar_block, spatial_block
+from robust_backend.graph import Kind
+from robust_backend.stream import records
+from robust_backend.stream.ledger import pair
+from robust_backend.stream.poses import Pose, to_plane, to_space
+from robust_backend.stream.records import Keyframe, Record
+
+if TYPE_CHECKING:
+    from robust_backend.backend import Backend
+
+_UNUSABLE = 7 * (math.nan,)
+
+
+class Anchor(NamedTuple):
+    """A robot's newest solved keyframe: its pose in the map, and the covariance on its own axes."""
+
+    keyframe: Keyframe
+    pose: Pose
+    covariance: np.ndarray
+    placed: bool
+
+
+class Mapper:
+    """Updates after every record, so that no verdict depends on how records were batched."""
+
+    def __init__(self, dimension: int, config: Config) -> None:
+        from robust_backend.backend import Backend
+
+        self.backend: Backend = Backend(dimension, config)
+        self.datum: records.Datum | None = None
+        self.newest: dict[int, Keyframe] = {}
+        self._dimension = dimension
+        self._ids = array("Q")
+        self._stamps = array("q")
+        self._closures: dict[tuple[int, int], list[tuple[int, int]]] = {}
+        self._vetoed: set[tuple[int, int]] = set()
+        self._unlinked: Keyframe | None = None
+
+    def apply(self, record: Record) -> None:
+        """Add what a record says to the graph."""
+        backend, side = self.backend, self._dimension
+        match record:
+            case records.Keyframe():
+                return self._add_keyframe(record)
+            case records.Datum():
+                self.datum = record
+            case records.Odometry(from_id, to_id, measurement, information):
+                backend.add_odometry(
+                    from_id, to_id, self._pose(measurement), self._information(information)
+                )
+                self._link()
+            case records.Closure():
+                self._add_closure(record)
+            case records.Override():
+                self._override(record)
+            case records.PosePrior(pose_id, pose, information):
+                backend.add_pose_prior(pose_id, self._pose(pose), self._information(information))
+            case records.PositionPrior(pose_id, position, information, offset, gnss):
+                backend.add_position_prior(
+                    pose_id,
+                    position[:side],
+                    from_upper_triangle(information)[:side, :side],
+                    offset=offset[:side],
+                    kind=Kind.GNSS if gnss else Kind.PRIOR,
+                )
+            case records.Gravity():
+                backend.add_gravity(*record)
+            case records.Review() if self._ids:
+                backend.result()
+        backend.update()
+
+    def anchor(self, robot: int) -> Anchor:
+        """The solution at a robot's newest keyframe."""
+        keyframe = self.newest[robot]
+        covariance = np.asarray(self.backend.covariance(keyframe.id))
+        if self._dimension == 2:
+            covariance = spatial_block(covariance)
+        pose = to_space(self.backend.pose(keyframe.id))
+        return Anchor(keyframe, pose, covariance, self.backend.placed(keyframe.id))
+
+    def stamps(self, ids: np.ndarray) -> np.ndarray:
+        """The stamps of keyframes."""
+        known = np.array(self._ids, dtype=np.uint64)
+        order = np.argsort(known, kind="stable")
+        return np.array(self._stamps, dtype=np.int64)[order[np.searchsorted(known[order], ids)]]
+
+    def _add_keyframe(self, keyframe: Keyframe) -> None:
+        self._ids.append(keyframe.id)
+        self._stamps.append(keyframe.stamp)
+        self._unlinked = keyframe
+        if keyframe.starts:
+            guess, previous = keyframe.pose, self.newest.get(keyframe.robot)
+            if previous is not None:
+                solved = to_space(self.backend.pose(previous.id))
+                guess = compose(solved, between(previous.pose, keyframe.pose))
+            self.backend.add_pose(keyframe.id, self._pose(guess))
+            self._link()
+
+    def _link(self) -> None:
+        """The last keyframe is now in the graph."""
+        keyframe, self._unlinked = self._unlinked, None
+        if keyframe is None or keyframe.id not in self.backend:
+            return
+        if keyframe.stamp >= self.newest.get(keyframe.robot, keyframe).stamp:
+            self.newest[keyframe.robot] = keyframe
+
+    def _add_closure(self, closure: records.Closure) -> None:
+        """Add a closure. A trusted one that repeats a candidate only vouches for that one."""
+        ends = pair(closure.from_id, closure.to_id)
+        content = hash((closure.from_id, closure.measurement and tuple(closure.measurement)))
+        earlier = self._closures.setdefault(ends, [])
+        repeated = (row for row, other in earlier if other == content)
+        row = next(repeated, None) if closure.trusted else None
+        if row is None:
+            row = self.backend.add_loop_closure(
+                closure.from_id,
+                closure.to_id,
+                self._pose(closure.measurement or _UNUSABLE),
+                self._information(closure.information),
+            )
+            earlier.append((row, content))
+        if closure.trusted:
+            self.backend.trust(row)
+        elif ends in self._vetoed:
+            self.backend.veto(row)
+
+    def _override(self, override: records.Override) -> None:
+        ends = pair(override.from_id, override.to_id)
+        closures = self._closures.get(ends, [])
+        if override.trusted:
+            self._vetoed.discard(ends)
+            newest = closures[-1][1]
+            self.backend.trust(next(row for row, content in closures if content == newest))
+        else:
+            self._vetoed.add(ends)
+            for row, _ in closures:
+                self.backend.veto(row)
+
+    def _pose(self, pose: Sequence[float]) -> Pose:
+        return tuple(pose) if self._dimension == 3 else to_plane(pose)
+
+    def _information(self, packed: Sequence[float] | None) -> np.ndarray | None:
+        if packed is None:
+            return None
+        matrix = from_upper_triangle(packed)
+        return matrix if self._dimension == 3 else planar_block(matrix)

@@ -1,0 +1,243 @@
+"""The pipeline that the node and `replay` share.
+
+Its methods are the intake half: cheap, for one thread, never waiting for the solver. The solving
+half is `Pipeline.solver`, which the node runs on a worker thread and `replay` runs inline.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from robust_backend.config import Config
+from robust_backend.stream import diagnostics, records
+from robust_backend.stream.correction import Corrected, Corrector
+from robust_backend.stream.intake import Intake
+from robust_backend.stream.mountings import Mountings
+from robust_backend.stream.poses import SECOND, format_stamp, read_stamp
+from robust_backend.stream.records import Record
+from robust_backend.stream.settings import StreamConfig
+from robust_backend.stream.solution import Solution
+from robust_backend.stream.solving import NewGraph, Request, Resumed, Solver, State
+from robust_backend.stream.tally import OK, Log, Status, Tally, no_log
+from robust_backend.stream.topics import input_topic
+
+_MESSAGES_FOR_A_JUMP = 3
+_FAILURE_SHOWN_FOR = 30.0  # seconds
+_RECENT_UPDATES = 100
+
+
+class Journal(Protocol):
+    """Where records are kept. No method may block or raise once the pipeline runs."""
+
+    path: Path | None
+
+    def stored(self) -> Iterable[Record]:
+        """What an earlier run left."""
+
+    def write(self, batch: Sequence[Record]) -> None:
+        """Keep these records, all or none."""
+
+    def rotate(self) -> None:
+        """Keep the file as it is, and put later records in a new one."""
+
+    def status(self) -> Status:
+        """For the diagnostics."""
+
+    def close(self) -> None:
+        """Finish writing."""
+
+
+class Held(NamedTuple):
+    """A message from the past, kept until it is clear whether the clock jumped."""
+
+    stamp: int
+    message: Any
+
+
+class Pipeline:
+    """Messages in; corrected poses, diagnostics and solutions out."""
+
+    def __init__(
+        self,
+        settings: StreamConfig,
+        config: Config,
+        journal: Journal | None = None,
+        log: Log | None = None,
+        on_graph_end: Callable[[Solution], None] | None = None,
+    ) -> None:
+        self.settings = settings
+        self.tally = Tally(log or no_log)
+        self.solver = Solver(settings, config, self.tally, on_graph_end)
+        self.received: Counter[str] = Counter()
+        self._journal = journal
+        self._mountings = Mountings()
+        self._graph_number = 0
+        self._held: dict[tuple[str, int], list[Held]] = {}
+        self._ended_at: dict[int, int] = {}
+        source = settings.keyframe_source if settings.graph_type == "none" else "odometry_edge"
+        self._open_graph(settings.robot_count * [source])
+        if journal is not None:
+            self._resume(journal)
+
+    @property
+    def database_path(self) -> Path | None:
+        """The file being written, once there is one."""
+        return None if self._journal is None else self._journal.path
+
+    def receive(self, role: str, message: Any, robot: int = 0) -> bool:
+        """Take a message. True if it is `odom` that gives the robot a newer pose."""
+        self.received[input_topic(self.settings, robot, role)] += 1
+        try:
+            return self._route(role, message, robot)
+        except Exception as error:
+            self.tally.count(f"{role} dropped: malformed", repr(error), "error")
+            return False
+        finally:
+            self._hand_on()
+
+    def corrected(self, robot: int = 0) -> Corrected | None:
+        """The robot's newest pose in the map. None before there is data.
+
+        A resumed graph counts as data once it has been solved again.
+        """
+        track = self.intake.ledger.tracks[robot]
+        if self.solver.resuming or (
+            track.newest and track.newest is self._stored_newest.get(robot)
+        ):
+            return None
+        if robot not in self._correctors:
+            first = next(iter(self.intake.ledger.keyframes.values()), None)
+            is_origin = first is None or first.robot == robot
+            self._correctors[robot] = Corrector(self.settings, track, is_origin=is_origin)
+        state = self._state()
+        noise_factor = state.health.noise.odometry if state.health else 1.0
+        return self._correctors[robot].correct(state.anchors.get(robot), noise_factor)
+
+    def diagnostics(self) -> list[Status]:
+        """The health of the input, the solver, the noise, the map and the database."""
+        ledger, solver, state = self.intake.ledger, self.solver, self._state()
+        names = self.settings.robots or ("robot",)
+        adrift = [names[robot] for robot, anchor in state.anchors.items() if not anchor.placed]
+        count = min(_RECENT_UPDATES, len(solver.update_seconds))
+        recent = [solver.update_seconds[-1 - index] for index in range(count)]
+        failing = time.monotonic() - solver.last_failure < _FAILURE_SHOWN_FOR
+        return [
+            diagnostics.input_status(ledger, self.received, len(self.intake.closures.room.items)),
+            diagnostics.solver_status(state.health, solver.backlog, solver.faults, recent, failing),
+            diagnostics.noise_status(state.health),
+            diagnostics.map_status(ledger, state.health, adrift),
+            self._journal.status() if self._journal else Status(OK, "database", "off", {}),
+        ]
+
+    def configure(self, config: Config) -> None:
+        """Judge later input with these settings."""
+        self.solver.submit([config])
+
+    def optimize(self) -> Future[Solution]:
+        """The reviewed and converged solution, once the solver has done all earlier work."""
+        if self.intake.ledger.keyframes and self._journal is not None:
+            self._journal.write([records.Review()])
+        return self._request(converged=True)
+
+    def snapshot(self) -> Future[Solution]:
+        """The live solution, once the solver has done all earlier work."""
+        return self._request(converged=False)
+
+    def reset(self) -> None:
+        """Start an empty graph in a new file. The old file is kept."""
+        self.finish()
+        self.solver.submit([NewGraph()])
+        if self._journal is not None:
+            self._journal.rotate()
+        self._graph_number += 1
+        self.intake.ledger.close()
+        self._open_graph([track.source for track in self.intake.ledger.tracks])
+
+    def finish(self) -> None:
+        """No more input will come for this graph: refuse what still waits for its poses."""
+        self.intake.closures.finish()
+        self._hand_on()
+
+    def close(self) -> None:
+        """Flush and close the database. What waits for its poses goes on waiting there."""
+        if self._journal is not None:
+            self._journal.close()
+        self.intake.ledger.close()
+
+    def _open_graph(self, sources: Sequence[str]) -> None:
+        self.intake = Intake(self.settings, self.tally, self._mountings, sources)
+        self._correctors: dict[int, Corrector] = {}
+        self._stored_newest: dict[int, object] = {}
+
+    def _resume(self, journal: Journal) -> None:
+        self.solver.submit(self.intake.restore(journal.stored()))
+        ledger = self.intake.ledger
+        self._stored_newest = {robot: track.newest for robot, track in enumerate(ledger.tracks)}
+        if ledger.keyframes:
+            self.solver.resuming = True
+            self.solver.submit([Resumed()])
+            self.tally.log("info", f"resuming {len(ledger.keyframes)} keyframes of {journal.path}")
+        self._hand_on()
+
+    def _route(self, role: str, message: Any, robot: int) -> bool:
+        """Pass a message to the intake, unless it is from another run of the clock."""
+        if role == "tf_static":
+            self._mountings.receive(message)
+            return False
+        if role == "odom" and robot in self._ended_at and self._is_straggler(message, robot):
+            return False
+        held = self._held.pop((role, robot), [])
+        stamp = self.intake.goes_back(role, message, robot, already=bool(held))
+        if stamp is None or (held and stamp < held[-1].stamp + (role == "odom")):
+            for earlier in held:
+                self.intake.receive(role, earlier.message, robot)
+            held = []
+        if stamp is None:
+            return self.intake.receive(role, message, robot)
+        self._held[role, robot] = [*held, Held(stamp, message)]
+        return len(held) + 1 == _MESSAGES_FOR_A_JUMP and self._start_over(role, robot, stamp)
+
+    def _start_over(self, role: str, robot: int, stamp: int) -> bool:
+        detail = f"{input_topic(self.settings, robot, role)} is at {format_stamp(stamp)}"
+        self.tally.count("the clock or the ids went back, so a new graph begins", detail)
+        tracks = self.intake.ledger.tracks
+        self._ended_at = {index: each.newest[0] for index, each in enumerate(tracks) if each.newest}
+        self.reset()
+        held, self._held = self._held, {}
+        for (held_role, held_robot), messages in held.items():
+            for earlier in messages:
+                self.intake.receive(held_role, earlier.message, held_robot)
+            if held_role == "odom":
+                self._ended_at.pop(held_robot, None)
+        return role == "odom"
+
+    def _is_straggler(self, message: Any, robot: int) -> bool:
+        """Whether odometry was still on its way when another topic showed the clock's jump."""
+        since_end = read_stamp(message.header.stamp) - self._ended_at[robot]
+        if 0 <= since_end < self.settings.clock_jump * SECOND:
+            self.tally.count("odom dropped: from before the clock went back")
+            return True
+        del self._ended_at[robot]
+        return False
+
+    def _hand_on(self) -> None:
+        ledger = self.intake.ledger
+        batch, ledger.outbox = ledger.outbox, []
+        if batch and self._journal is not None:
+            self._journal.write(batch)
+        self.solver.submit(batch)
+
+    def _request(self, *, converged: bool) -> Future[Solution]:
+        request = Request(Future(), converged)
+        self.solver.submit([request])
+        return request.future
+
+    def _state(self) -> State:
+        """The solver's state, unless that is still of an earlier graph."""
+        state = self.solver.state
+        return state if state.graph_number == self._graph_number else State(self._graph_number, {})

@@ -1,0 +1,162 @@
+"""What the intake makes of messages: the log from which the whole state can be rebuilt.
+
+The database stores these by class name and field name, so neither may ever change. A new field
+needs a default. Information is the upper triangle, row by row, in the core's convention.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from robust_backend.stream.names import Name
+from robust_backend.stream.poses import Pose
+
+SAMPLE = struct.Struct("<q7d")
+"""A stamp and a pose."""
+
+
+class Samples(NamedTuple):
+    """Packed odometry samples, in the robot's unbroken frame (see `Frames`)."""
+
+    robot: int
+    data: bytes
+
+
+class Frames(NamedTuple):
+    """Odometry starts, or starts again after a break that began at `since`.
+
+    `shift` takes its poses to the robot's unbroken frame, in which the robot stood still
+    through every break.
+    """
+
+    robot: int
+    since: int
+    stamp: int
+    odom_frame: str
+    body_frame: str
+    shift: Pose
+
+
+class Doubt(NamedTuple):
+    """The robot's next odometry edge spans something that odometry cannot vouch for."""
+
+    robot: int
+
+
+class Keyframe(NamedTuple):
+    """A new pose, dead-reckoned. Unless it `starts` a segment, its `Odometry` follows."""
+
+    id: int
+    robot: int
+    stamp: int
+    pose: Pose
+    starts: bool
+    source: str
+
+
+class Odometry(NamedTuple):
+    """An odometry edge."""
+
+    from_id: int
+    to_id: int
+    measurement: Pose
+    information: Sequence[float] | None
+
+
+class Closure(NamedTuple):
+    """A candidate, or an operator's trusted closure. An unusable measurement is None."""
+
+    from_id: int
+    to_id: int
+    measurement: Pose | None
+    information: Sequence[float] | None
+    trusted: bool = False
+
+
+class Override(NamedTuple):
+    """An operator trusts the newest closure between two keyframes, or vetoes them all."""
+
+    from_id: int
+    to_id: int
+    trusted: bool
+
+
+class PosePrior(NamedTuple):
+    """Where a keyframe is in the map, and how it is turned."""
+
+    id: int
+    pose: Pose
+    information: Sequence[float]
+
+
+class PositionPrior(NamedTuple):
+    """Where the point at `offset` from a keyframe is in the map."""
+
+    id: int
+    position: Sequence[float]
+    information: Sequence[float]
+    offset: Sequence[float]
+    gnss: bool
+
+
+class Gravity(NamedTuple):
+    """Which way is up, on a keyframe's axes."""
+
+    id: int
+    up: Sequence[float]
+    sigma: float
+
+
+class Datum(NamedTuple):
+    """The origin of the east-north-up frame: WGS 84 degrees, and metres above the ellipsoid."""
+
+    latitude: float
+    longitude: float
+    altitude: float
+
+
+class Constraint(NamedTuple):
+    """A constraint as it was sent: an unchecked pose, and a covariance in ROS's convention."""
+
+    role: str
+    parent: Name
+    child: Name
+    pose: Pose
+    covariance: Sequence[float]
+
+
+class Waiting(NamedTuple):
+    """A constraint came before its poses."""
+
+    ticket: int
+    constraint: Constraint
+
+
+class Released(NamedTuple):
+    """A constraint waits no longer."""
+
+    ticket: int
+
+
+class Review(NamedTuple):
+    """An operator asked for a full review and a converged solution."""
+
+
+Record = (
+    Samples
+    | Frames
+    | Doubt
+    | Keyframe
+    | Odometry
+    | Closure
+    | Override
+    | PosePrior
+    | PositionPrior
+    | Gravity
+    | Datum
+    | Waiting
+    | Released
+    | Review
+)

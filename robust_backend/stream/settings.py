@@ -1,0 +1,146 @@
+"""The settings of the stream. All are fixed while a graph is open."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from numbers import Real
+
+from robust_backend.config import Settings, setting
+from robust_backend.errors import InputError
+from robust_backend.stream.topics import GRAPH_TYPES
+
+MAX_ROBOTS = 256
+_ROBOT_NAME = re.compile(r"[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class StreamConfig(Settings):
+    """How messages become keyframes and edges, and where they are kept."""
+
+    dimension: int = setting(3, "2 for x, y and yaw, or 3 for full poses.", choices=(2, 3))
+    map_frame: str = setting("map", "The frame of the corrected outputs.")
+    robots: tuple[str, ...] = setting(
+        (), "The names of several robots, which prefix their topics and poses. Empty for one."
+    )
+    keyframe_source: str = setting(
+        "auto",
+        "Who picks keyframes: the back-end from `odom`, the front-end on `odometry_edge`, or for "
+        "each robot whichever speaks first.",
+        choices=("auto", "odom", "odometry_edge"),
+    )
+    keyframe_distance: float = setting(
+        0.5, "Metres from the last keyframe that make a new one.", minimum=0.001, maximum=1e6
+    )
+    keyframe_angle: float = setting(
+        0.35, "Radians from the last keyframe that make a new one.", minimum=0.001, maximum=4.0
+    )
+    odometry_noise: str = setting(
+        "motion_model",
+        "Where the noise of `odom` comes from: distance and turn, each message's covariance as "
+        "that of its own step, or the growth of an absolute covariance.",
+        choices=("motion_model", "per_message", "cumulative"),
+    )
+    translation_noise: float = setting(
+        0.03, "Motion model: position sigma in metres after one metre.", minimum=1e-6, maximum=100
+    )
+    rotation_noise: float = setting(
+        0.005, "Motion model: rotation sigma in radians after one metre.", minimum=1e-6, maximum=10
+    )
+    turn_noise: float = setting(
+        0.01, "Motion model: rotation sigma in radians after one radian.", minimum=0.0, maximum=10
+    )
+    jump_distance: float = setting(
+        1.0,
+        "Metres that the robot's pace cannot explain, in one step of `odom`, that start a new "
+        "segment. A quarter of this weakens the edge.",
+        minimum=0.001,
+        maximum=1e9,
+    )
+    max_gap: float = setting(
+        30.0,
+        "Seconds of silence on `odom` after which a robot that has moved starts a new segment.",
+        minimum=0.001,
+        maximum=1e9,
+    )
+    clock_jump: float = setting(
+        1.0,
+        "Seconds by which three stamps in a row must go back to start a new graph.",
+        minimum=0.001,
+        maximum=1e9,
+    )
+    max_waiting: int = setting(
+        10_000,
+        "The most closures, and the most references, that may wait for their poses.",
+        minimum=1,
+        maximum=1_000_000,
+    )
+    graph_type: str = setting(
+        "none",
+        "The front-end whose graph messages arrive on `graph`. It then picks the keyframes.",
+        choices=("none", *GRAPH_TYPES),
+    )
+    graph_axis_order: str = setting(
+        "rotation_first",
+        "The order of a `pose_graph_tools` covariance. Kimera sends GTSAM's, rotation first.",
+        choices=("rotation_first", "translation_first"),
+    )
+    use_fix: bool = setting(False, "Use GNSS fixes from `fix`. The map becomes east-north-up.")
+    use_imu: bool = setting(False, "Take roll and pitch from the orientation on `imu`.")
+    use_pose_prior: bool = setting(False, "Use poses in the map frame from `pose_prior`.")
+    datum: tuple[float, ...] = setting(
+        (), "Latitude, longitude and altitude of the map's origin. Empty takes the first fix."
+    )
+    gnss_offset: tuple[float, ...] = setting(
+        (0.0, 0.0, 0.0), "The antenna's x, y, z in the body frame. Zeros take it from `/tf_static`."
+    )
+    gnss_sigma: float = setting(
+        3.0, "Horizontal sigma in metres of a fix that states none.", minimum=1e-4, maximum=49.0
+    )
+    imu_rotation: tuple[float, ...] = setting(
+        (0.0, 0.0, 0.0),
+        "The IMU's roll, pitch, yaw in the body frame. Zeros take them from `/tf_static`.",
+    )
+    imu_sigma: float = setting(
+        0.02, "Sigma in radians of an orientation that states none.", minimum=1e-6, maximum=1.0
+    )
+    persist: bool = setting(True, "Keep every accepted input in a database.")
+    database: str = setting(
+        "", "The database file. One that exists is resumed. Empty makes one under the ROS home."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # ROS cannot type an empty list, so people write [""].
+        object.__setattr__(self, "robots", tuple(name for name in self.robots if name != ""))
+        self._check_robots()
+        for name in ("gnss_offset", "imu_rotation", *(["datum"] if self.datum else [])):
+            values = getattr(self, name)
+            if len(values) != 3 or not all(_is_number(value) for value in values):
+                raise InputError(f"{name} must be three finite numbers, not {list(values)}")
+            object.__setattr__(self, name, tuple(map(float, values)))
+        if self.datum and not (abs(self.datum[0]) <= 90 and abs(self.datum[1]) <= 360):
+            raise InputError(f"datum must be latitude, longitude, altitude, not {list(self.datum)}")
+        if not self.map_frame or self.map_frame.startswith("/"):
+            raise InputError(
+                f"map_frame must be a name with no leading '/', not {self.map_frame!r}"
+            )
+        if self.graph_type != "none" and self.keyframe_source == "odom":
+            raise InputError(f"with graph_type {self.graph_type}, keyframe_source cannot be odom")
+
+    @property
+    def robot_count(self) -> int:
+        """One, unless `robots` names several."""
+        return max(1, len(self.robots))
+
+    def _check_robots(self) -> None:
+        for name in self.robots:
+            if not (isinstance(name, str) and _ROBOT_NAME.fullmatch(name)):
+                raise InputError(f"robots: {name!r} cannot be part of a topic name")
+        if len(set(self.robots)) != len(self.robots) or len(self.robots) > MAX_ROBOTS:
+            raise InputError(f"robots must be at most {MAX_ROBOTS} different names")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)

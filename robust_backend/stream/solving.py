@@ -1,0 +1,194 @@
+"""The solving half of the pipeline: a queue of work, and what came of it."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robust_backend.config import Config
+from robust_backend.errors import BackendError
+from robust_backend.result import Health
+from robust_backend.stream import records
+from robust_backend.stream.diagnostics import describe_event
+from robust_backend.stream.mapper import Anchor, Mapper
+from robust_backend.stream.records import Record
+from robust_backend.stream.settings import StreamConfig
+from robust_backend.stream.solution import Solution
+from robust_backend.stream.tally import Status, Tally
+
+_INTAKE_ONLY = (records.Samples, records.Frames, records.Doubt, records.Waiting, records.Released)
+
+
+class Request(NamedTuple):
+    """A wish for the solution once all earlier work is done."""
+
+    future: Future[Solution]
+    converged: bool
+
+
+class NewGraph(NamedTuple):
+    """The graph ends here."""
+
+
+class Resumed(NamedTuple):
+    """The stored records end here."""
+
+
+Job = Record | Config | Request | NewGraph | Resumed
+
+
+class State(NamedTuple):
+    """What the intake may read at any time. It is replaced whole, and never changed."""
+
+    graph_number: int
+    anchors: dict[int, Anchor]
+    health: Health | None = None
+
+
+class Solver:
+    """One thread submits, and one works. They may be the same."""
+
+    def __init__(
+        self,
+        settings: StreamConfig,
+        config: Config,
+        tally: Tally,
+        on_graph_end: Callable[[Solution], None] | None,
+    ) -> None:
+        self.state = State(0, {})
+        self.revision = 0
+        self.resuming = False
+        self.faults = 0
+        self.last_failure = -math.inf
+        self.update_seconds: deque[float] = deque(maxlen=100_000)
+        self._settings = settings
+        self._config = config
+        self._tally = tally
+        self._on_graph_end = on_graph_end
+        self._jobs: deque[Job] = deque()
+        self._wakeup = threading.Event()
+        self._mapper: Mapper | None = None
+
+    @property
+    def backlog(self) -> int:
+        """How many jobs wait."""
+        return len(self._jobs)
+
+    def submit(self, jobs: Iterable[Job]) -> None:
+        """Queue work."""
+        self._jobs.extend(job for job in jobs if not isinstance(job, _INTAKE_ONLY))
+        if self._jobs or self._tally.events:
+            self.wake()
+
+    def wake(self) -> None:
+        """End a `wait`."""
+        self._wakeup.set()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Block until there is work, `wake` is called, or time is up. True if there is work."""
+        if not self._jobs:
+            self._wakeup.wait(timeout)
+        self._wakeup.clear()
+        return bool(self._jobs)
+
+    def work(self, seconds: float | None = None) -> bool:
+        """Do queued jobs in order, for at most about this long. True if there were any."""
+        if not self._jobs:
+            return False
+        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        while self._jobs:
+            self._guarded(self._do, self._jobs[0])
+            self._jobs.popleft()
+            if time.monotonic() > deadline:
+                break
+        self._guarded(self._refresh)
+        self.revision += 1
+        return True
+
+    def events(self) -> list[Status]:
+        """Verdicts made or changed since the last call, and constraints that were refused."""
+        events = self._tally.events
+        if self._mapper is not None:
+            robots = self._settings.robots
+            verdicts = self._mapper.backend.events()[-(events.maxlen or 0) :]
+            events.extend(describe_event(event, robots) for event in verdicts)
+        return [events.popleft() for _ in range(len(events))]
+
+    def solution(self, *, converged: bool = False) -> Solution:
+        """The map as it stands."""
+        mapper = self._mapper
+        if mapper is None or not mapper.newest:
+            return Solution(self._settings, None, np.zeros(0, np.int64))
+        result = mapper.backend.result() if converged else mapper.backend.snapshot()
+        return Solution(self._settings, result, mapper.stamps(result.ids), mapper.datum)
+
+    def _do(self, job: Job) -> None:
+        if isinstance(job, Request):
+            self._answer(job)
+        elif isinstance(job, NewGraph):
+            self._end_graph()
+        elif isinstance(job, Resumed):
+            self._guarded(self._refresh)
+            self.resuming = False
+        elif isinstance(job, Config):
+            if self._mapper is not None:
+                self._mapper.backend.configure(job)
+                self._mapper.backend.update()
+            self._config = job
+        else:
+            self._mapper = self._mapper or Mapper(self._settings.dimension, self._config)
+            started = time.perf_counter()
+            self._mapper.apply(job)
+            if not isinstance(job, records.Keyframe):
+                self.update_seconds.append(time.perf_counter() - started)
+
+    def _answer(self, request: Request) -> None:
+        if not request.future.set_running_or_notify_cancel():
+            return
+        try:
+            request.future.set_result(self._complete_solution(request.converged))
+        except Exception as error:
+            request.future.set_exception(error)
+
+    def _complete_solution(self, converged: bool) -> Solution:
+        solution = self.solution(converged=converged)
+        if self._mapper is None or solution.result is None:
+            raise BackendError("the graph has no poses yet")
+        counts = tuple(sorted(dict(self._tally.counts).items()))
+        return replace(solution, graph=self._mapper.backend.graph(), counts=counts)
+
+    def _end_graph(self) -> None:
+        try:
+            if self._on_graph_end is not None and self._mapper and self._mapper.newest:
+                self._on_graph_end(self._complete_solution(converged=True))
+        finally:
+            self._mapper = None
+            self.state = State(self.state.graph_number + 1, {})
+
+    def _refresh(self) -> None:
+        mapper = self._mapper
+        if mapper is None:
+            return
+        health, before = mapper.backend.health(), self.state.health
+        if health.failures > (before.failures if before else 0):
+            self.last_failure = time.monotonic()
+            self._tally.count("a solve failed and was rolled back", level="error")
+        anchors = {robot: mapper.anchor(robot) for robot in mapper.newest}
+        self.state = State(self.state.graph_number, anchors, health)
+
+    def _guarded(self, action: Callable[..., None], *arguments: Job) -> None:
+        """Whatever goes wrong, the last good state stands and the next job runs."""
+        try:
+            action(*arguments)
+        except Exception as error:
+            self.faults += 1
+            self.last_failure = time.monotonic()
+            self._tally.count("the solver skipped a step that failed", repr(error), "error")

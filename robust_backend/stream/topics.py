@@ -1,0 +1,74 @@
+"""The names and types of the inputs and outputs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from robust_backend.stream.settings import StreamConfig
+
+ODOMETRY_TYPE = "nav_msgs/msg/Odometry"
+TRANSFORMS_TYPE = "tf2_msgs/msg/TFMessage"
+CLOSURE_ROLES = ("loop_closure", "trusted_closure", "vetoed_closure")
+REFERENCE_TYPES = {
+    "fix": "sensor_msgs/msg/NavSatFix",
+    "imu": "sensor_msgs/msg/Imu",
+    "pose_prior": "geometry_msgs/msg/PoseWithCovarianceStamped",
+}
+GRAPH_TYPES = {
+    "pose_graph_tools": {"graph": "pose_graph_tools_msgs/msg/PoseGraph"},
+    "rtabmap": {"graph": "rtabmap_msgs/msg/MapGraph"},
+    "slam_toolbox": {
+        "graph": "slam_toolbox/msg/PoseGraph",
+        "graph_event": "slam_toolbox/msg/NewNodeEvent",
+    },
+}
+
+
+class Input(NamedTuple):
+    """One subscription. `role` and `robot` are what `Pipeline.receive` takes."""
+
+    topic: str
+    role: str
+    type: str
+    robot: int
+
+
+class Timed(NamedTuple):
+    """A serialised (CDR) message and when to send it, in nanoseconds."""
+
+    stamp: int
+    topic: str
+    type: str
+    data: bytes
+
+
+def inputs(settings: StreamConfig) -> list[Input]:
+    """Everything that these settings listen to."""
+    references = {
+        role: name for role, name in REFERENCE_TYPES.items() if getattr(settings, f"use_{role}")
+    }
+    own = {"odom": ODOMETRY_TYPE, "odometry_edge": ODOMETRY_TYPE}
+    own |= references | GRAPH_TYPES.get(settings.graph_type, {})
+    shared = dict.fromkeys(CLOSURE_ROLES, ODOMETRY_TYPE)
+    if settings.use_fix or settings.use_imu:
+        shared["tf_static"] = TRANSFORMS_TYPE
+    return [
+        Input(input_topic(settings, robot, role), role, name, robot)
+        for robot in range(settings.robot_count)
+        for role, name in own.items()
+    ] + [Input(input_topic(settings, 0, role), role, name, 0) for role, name in shared.items()]
+
+
+def input_topic(settings: StreamConfig, robot: int, role: str) -> str:
+    """Such as `odom`, `rover2/odom` or `loop_closure`."""
+    if role == "tf_static":
+        return "/tf_static"
+    if role in CLOSURE_ROLES or not settings.robots:
+        return role
+    return f"{settings.robots[robot]}/{role}"
+
+
+def output_topic(settings: StreamConfig, robot: int, name: str) -> str:
+    """Such as `~/path` or `~/rover2/path`."""
+    return f"~/{input_topic(settings, robot, name)}"

@@ -1,0 +1,109 @@
+"""One robot's history, and where a moment in it lies among the keyframes."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from robust_backend.errors import InputError
+from robust_backend.geometry import between
+from robust_backend.stream.archive import Archive
+from robust_backend.stream.poses import IDENTITY, SECOND, Pose, flattened, format_stamp, interpolate
+from robust_backend.stream.records import Frames, Keyframe
+from robust_backend.stream.tally import Tally
+
+STAMP_TOLERANCE = 1000
+"""Nanoseconds. A time that went through a float is off by a few hundred."""
+_HORIZON = 3600 * SECOND
+
+
+class Place(NamedTuple):
+    """A pose as a keyframe and the motion from it."""
+
+    keyframe: Keyframe
+    offset: Pose
+
+
+class Track:
+    """Keyframes in order of time, and the odometry between them."""
+
+    def __init__(self, dimension: int, source: str, tally: Tally) -> None:
+        self.source = source
+        self.keyframes: list[Keyframe] = []
+        self.frames: list[Frames] = []
+        self.archive = Archive(tally)
+        self.newest: tuple[int, Pose] | None = None
+        self.doubtful = False
+        self._dimension = dimension
+        self._stamps: list[int] = []
+
+    def add_keyframe(self, keyframe: Keyframe) -> None:
+        """Insert a keyframe at its time."""
+        index = bisect_right(self._stamps, keyframe.stamp)
+        self._stamps.insert(index, keyframe.stamp)
+        self.keyframes.insert(index, keyframe)
+        self.source = keyframe.source
+        self.doubtful = False
+
+    def settled_until(self) -> int | None:
+        """The time up to which no more keyframes will come."""
+        if not self.keyframes:
+            return None
+        from_odom = self.source == "odom" and self.newest is not None
+        return STAMP_TOLERANCE + (self.newest[0] if from_odom and self.newest else self._stamps[-1])
+
+    def keyframe_at(self, stamp: int) -> Keyframe | None:
+        """The last keyframe up to a time, or None if that is still to come.
+
+        Raises `InputError` for a time at which the robot's pose will never be known.
+        """
+        end = self.settled_until()
+        if end is None or end < stamp < end + _HORIZON:
+            return None
+        index = bisect_right(self._stamps, stamp + STAMP_TOLERANCE) - 1
+        if index < 0 or stamp > end:
+            span = f"{format_stamp(self._stamps[0])} to {format_stamp(end - STAMP_TOLERANCE)}"
+            raise InputError(f"{format_stamp(stamp)} is not within {span}")
+        keyframe = self.keyframes[index]
+        following = self.keyframes[index + 1 : index + 2]
+        unlinked = self.source != "odom" and following and following[0].starts
+        if stamp > keyframe.stamp + STAMP_TOLERANCE and (
+            unlinked or self._broken(keyframe.stamp, stamp - STAMP_TOLERANCE)
+        ):
+            raise InputError(f"{format_stamp(stamp)} falls in a break in the odometry")
+        return keyframe
+
+    def place(self, keyframe: Keyframe, stamp: int) -> Place:
+        """Follow the odometry from `keyframe_at(stamp)` to that time."""
+        if stamp <= keyframe.stamp + STAMP_TOLERANCE:
+            return Place(keyframe, IDENTITY)
+        start, end = self.odometry_at(keyframe.stamp), self.odometry_at(stamp)
+        if start is None or end is None:
+            start, end = keyframe.pose, self._between_keyframes(keyframe, stamp)
+        offset = between(flattened(start, self._dimension), flattened(end, self._dimension))
+        return Place(keyframe, offset)
+
+    def odometry_at(self, stamp: int) -> Pose | None:
+        """The pose in the unbroken frame, if samples span that time."""
+        if self.newest is None or not stamp - self.frames[0].stamp + STAMP_TOLERANCE >= 0:
+            return None
+        if stamp > self.newest[0] + STAMP_TOLERANCE:
+            return None
+        pose = self.archive.pose_at(max(stamp, self.frames[0].stamp))
+        # The latest samples of a robot that stands still are not in the archive yet.
+        if pose is None and stamp > self.newest[0] - SECOND:
+            return self.newest[1]
+        return pose
+
+    def _broken(self, start: int, end: int) -> bool:
+        """Whether a break in `odom` touches the time between two stamps."""
+        index = bisect_right(self.frames, start, key=lambda frames: frames.stamp)
+        return 0 < index < len(self.frames) and self.frames[index].since < end
+
+    def _between_keyframes(self, keyframe: Keyframe, stamp: int) -> Pose:
+        index = bisect_right(self._stamps, stamp)
+        if index == len(self._stamps):
+            return keyframe.pose
+        following = self.keyframes[index]
+        share = (stamp - keyframe.stamp) / (following.stamp - keyframe.stamp)
+        return interpolate(keyframe.pose, following.pose, share)
