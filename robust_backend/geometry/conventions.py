@@ -13,6 +13,8 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .arrays import rotation_matrices
+
 PLANAR_AXES = (0, 1, 5)
 """Where x, y and yaw stand among the six axes of a pose in space."""
 
@@ -220,22 +222,6 @@ def _body_axes(poses: ArrayLike) -> np.ndarray:
         axes = np.zeros((*poses.shape[:-1], 6, 6))
         axes[..., :3, :3] = axes[..., 3:, 3:] = rotation_matrices(poses)
     return axes
-
-
-def rotation_matrices(poses: ArrayLike) -> np.ndarray:
-    """The 2x2 or 3x3 rotation of each pose. Quaternions must have unit length."""
-    components = np.moveaxis(np.asarray(poses, dtype=float), -1, 0)
-    if len(components) == 3:
-        cosine, sine = np.cos(components[2]), np.sin(components[2])
-        rows = [[cosine, -sine], [sine, cosine]]
-    else:
-        x, y, z, w = components[3:]
-        rows = [
-            [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)],
-            [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)],
-            [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)],
-        ]
-    return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
 
 
 def _transposed(matrices: np.ndarray) -> np.ndarray:

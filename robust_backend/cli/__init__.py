@@ -1,0 +1,1 @@
+"""The `robust-backend` command: one module for each subcommand."""

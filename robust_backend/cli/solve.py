@@ -1,0 +1,96 @@
+"""`robust-backend solve`: optimise graph files, or the database of a run."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import time
+from pathlib import Path
+
+from ..config import Config
+from ..errors import InputError
+from ..formats.graph_dialects import FORMATS
+from .options import add_output_options, add_settings_options, settings_of
+from .progress import compile_solver, progress_bar
+
+
+def register(subparsers: argparse._SubParsersAction) -> None:
+    parser = subparsers.add_parser(
+        "solve",
+        help="optimise graph files, at once or pose by pose",
+        description="Optimise a pose graph, judge its loop closures and explain the verdicts.",
+    )
+    parser.add_argument(
+        "graphs",
+        nargs="+",
+        type=Path,
+        metavar="GRAPH",
+        help="g2o, TORO or iSAM files that together are one graph, or one database of the node",
+    )
+    add_output_options(parser)
+    parser.add_argument(
+        "--online", action="store_true", help="add the poses one by one, as on a robot"
+    )
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=FORMATS,
+        help="whose matrices EDGE2 and EDGE3 records hold (default: judge by the content)",
+    )
+    parser.add_argument(
+        "--skip-unsupported",
+        action="store_true",
+        help="count and skip landmarks and other such records, instead of refusing the file",
+    )
+    add_settings_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> int:
+    from ..formats.database import is_database
+    from ..settings import build
+    from .output import check_output
+
+    config = build(Config, settings_of(options))
+    check_output(options, options.graphs)
+    databases = [path for path in options.graphs if path.is_file() and is_database(path)]
+    if not databases:
+        _solve_files(options, config)
+    elif len(options.graphs) == 1:
+        _solve_database(options, config)
+    else:
+        raise InputError(f"{databases[0]}: a database must be solved alone, without other files")
+    return 0
+
+
+def _solve_files(options: argparse.Namespace, config: Config) -> None:
+    from ..formats import read_graph
+    from .output import deliver
+
+    logging.getLogger(read_graph.__module__).setLevel(logging.ERROR)  # the summary has the notes
+    with progress_bar("reading", "B") as progress:
+        graph = read_graph(
+            options.graphs,
+            options.format,
+            skip_unsupported=options.skip_unsupported,
+            progress=progress,
+        )
+    from ..batch import solve  # only now: a bad file is refused without waiting for numba
+
+    compile_solver(graph.dimension)
+    began = time.perf_counter()
+    with progress_bar("solving") as progress:
+        result = solve(graph, config, online=options.online, progress=progress)
+    extra = {"seconds": time.perf_counter() - began, "online": options.online}
+    title = ", ".join(path.name for path in options.graphs)
+    deliver(options, result, graph, title=title, extra={**extra, "settings": vars(config)})
+
+
+def _solve_database(options: argparse.Namespace, config: Config) -> None:
+    from ..formats.database import solve_database
+    from .output import deliver
+
+    path = options.graphs[0]
+    with progress_bar("solving") as progress:
+        solution = solve_database(path, config, progress)
+    deliver(options, solution.result, solution.graph, title=path.name, stamps=solution.stamps / 1e9)

@@ -1,0 +1,1 @@
+"""Explanations of a Result: the summary, the picture and the page."""

@@ -1,0 +1,152 @@
+"""A result's summary in plain words, for the terminal and the page."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..formats.results import LOW_WEIGHT
+from ..result import STATUS_NAMES
+
+Summary = Mapping[str, Any]
+
+_ABOUT_RIGHT = 1.5  # stated sigmas within this factor of the real ones need no change
+_FEW_SAMPLES = 10
+_HEADINGS = {"closure": "Closures", "prior": "Priors", "gnss": "GNSS fixes", "gravity": "Gravity"}
+
+
+def summary_lines(summary: Summary) -> list[str]:
+    """A few lines that say how the solve went."""
+    took = f", solved in {duration(summary['seconds'])}" if "seconds" in summary else ""
+    size = f"{_count(summary['poses'], 'pose')} in {summary['dimension']}D"
+    lines = [f"{size} and {_count(summary['edges'], 'edge')}{took}."]
+    if summary["chi2"] is not None:
+        lines[0] += f" Chi-square of the accepted edges: {summary['chi2']:,.6g}."
+    lines += _verdict_lines(summary["verdicts"])
+    lines += _map_lines(summary)
+    if summary["noise"]["samples"]:
+        odometry, closures = (_round(summary["noise"][key]) for key in ("odometry", "closures"))
+        lines.append(f"Real noise over stated: {odometry} for odometry, {closures} for closures.")
+    if "accuracy" in summary:
+        lines.append(accuracy_sentence(summary["accuracy"]))
+    return lines
+
+
+def _verdict_lines(verdicts: Summary) -> list[str]:
+    lines = []
+    for kind, heading in _HEADINGS.items():
+        counts = verdicts[kind]
+        if kind == "closure" or any(counts.values()):
+            parts = [f"{counts[status]:,} {status}" for status in STATUS_NAMES]
+            if counts["weakened"]:
+                parts[0] += f" ({counts['weakened']:,} with a weight under {LOW_WEIGHT})"
+            lines.append(f"{heading}: {', '.join(parts)}.")
+    faults = [
+        f"{n:,} {what}" for what, n in verdicts["odometry"].items() if n and what != "accepted"
+    ]
+    if faults:
+        lines.append(f"Odometry edges: {', '.join(faults)}.")
+    return lines
+
+
+def _map_lines(summary: Summary) -> list[str]:
+    lines = []
+    if summary["segments"] > 1 or summary["unplaced_poses"]:
+        robots = f" of {len(summary['robots'])} robots" if len(summary["robots"]) > 1 else ""
+        state = "all joined into one map"
+        if summary["unplaced_poses"]:
+            poses = _count(summary["unplaced_poses"], "pose")
+            state = f"{summary['unplaced_segments']:,} unplaced ({poses} not tied to the map)"
+        lines.append(f"{_count(summary['segments'], 'segment')}{robots}: {state}.")
+    if not summary["converged"]:
+        lines.append("The solver did not converge: these poses are its last good estimate.")
+    return lines
+
+
+def accuracy_sentence(figures: Summary) -> str:
+    return (
+        f"Against the truth, over {_count(figures['poses'], 'pose')}: "
+        f"ATE {figures['ate_rms']:.3f} m (odometry alone {figures['odometry_ate_rms']:.3f} m), "
+        f"RPE {figures['rpe_rms']:.3f} m and {figures['rpe_degrees_rms']:.3f} degrees."
+    )
+
+
+def noise_advice(summary: Summary) -> list[str]:
+    """What was learned about the front-end, and what to change in it."""
+    noise = summary["noise"]
+    if not noise["samples"]:
+        advice = [
+            "The noise was not learned, so the stated covariances were taken at their word. "
+            "Learning needs accepted closures, a gate and learn_noise."
+        ]
+    elif noise["odometry"] == noise["closures"]:
+        advice = [_advice_on_factor("odometry and closures", noise["odometry"])]
+    else:
+        advice = [_advice_on_factor(source, noise[source]) for source in ("odometry", "closures")]
+    if noise["samples"]:
+        caution = ", so take it as a hint" if noise["samples"] < _FEW_SAMPLES else ""
+        advice.append(f"This was learned from {_count(noise['samples'], 'closure')}{caution}.")
+    return advice + _advice_on_verdicts(summary["verdicts"])
+
+
+def _advice_on_factor(source: str, factor: float) -> str:
+    if 1 / _ABOUT_RIGHT < factor < _ABOUT_RIGHT:
+        return (
+            f"The stated noise of {source} is about right: real errors are {_round(factor)} times "
+            "the stated sigmas. Change nothing."
+        )
+    times = max(factor, 1 / factor)
+    how, size = ("optimistic", "larger") if factor > 1 else ("pessimistic", "smaller")
+    covariances, information = ("multiply", "divide") if factor > 1 else ("divide", "multiply")
+    return (
+        f"The stated noise of {source} is too {how}: real errors are {_round(times)} times {size} "
+        f"than the stated sigmas. This result allows for that. In the front-end, {covariances} "
+        f"those covariances by {_round(times**2)} (or {information} the information by it)."
+    )
+
+
+def _advice_on_verdicts(verdicts: Summary) -> list[str]:
+    closures, advice = verdicts["closure"], []
+    judged = closures["accepted"] + closures["pending"] + closures["rejected"]
+    if closures["rejected"] > judged / 4:
+        advice.append(
+            f"{closures['rejected'] / judged:.0%} of the closures were rejected. If they join "
+            "different places, tighten the place recogniser's threshold or its geometric check. If "
+            "they look right, check that each measures its second pose as seen from its first."
+        )
+    if closures["pending"]:
+        advice.append(
+            f"Closures still waiting for support: {closures['pending']:,}. More closures near "
+            "them, or another pass through those places, would settle them."
+        )
+    if slipped := verdicts["odometry"]["weakened"] + verdicts["odometry"]["rejected"]:
+        advice.append(
+            f"Odometry edges that the closures overruled: {slipped:,}. Look there for wheel slip, "
+            "lost tracking or dropped messages."
+        )
+    if invalid := sum(counts["invalid"] for counts in verdicts.values()):
+        advice.append(
+            f"Edges that could not be used: {invalid:,}. The table gives each one's cause."
+        )
+    return advice
+
+
+def timing_sentence(summary: Summary) -> str:
+    timing = summary.get("update_seconds")
+    if timing is None:
+        return "No update times were recorded. To see them for graph files, solve with --online."
+    median, p99, longest = (duration(timing[key]) for key in ("median", "p99", "longest"))
+    return f"{_count(timing['count'], 'update')}: median {median}, p99 {p99}, longest {longest}."
+
+
+def duration(seconds: float) -> str:
+    return f"{_round(seconds)} s" if seconds >= 1 else f"{_round(1000 * seconds)} ms"
+
+
+def _round(number: float) -> str:
+    """Two significant digits."""
+    return f"{float(f'{number:.2g}'):,.10g}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
