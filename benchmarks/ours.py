@@ -1,0 +1,69 @@
+"""The back-end, driven through its public interface."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+import numpy as np
+
+from robust_backend import Config, Graph, Kind, Status
+from robust_backend.backend import Backend
+from robust_backend.batch import solve
+
+
+@dataclass(frozen=True)
+class Answer:
+    poses: np.ndarray
+    accepted: np.ndarray  # for each edge
+    seconds: float
+    updates: np.ndarray | None = None  # seconds for each pose, online
+    live: np.ndarray | None = None  # the estimate before the final solve, online
+
+    @property
+    def p99_ms(self) -> float:
+        return np.nan if self.updates is None else 1e3 * float(np.quantile(self.updates, 0.99))
+
+
+def arrivals(graph: Graph) -> Iterator[range]:
+    """The rows that come with each new pose: its odometry, then its closures."""
+    starts = np.r_[np.flatnonzero(graph.kinds == Kind.ODOMETRY), len(graph.kinds)]
+    return map(range, starts[:-1], starts[1:])
+
+
+def feed(backend: Backend, graph: Graph) -> np.ndarray:
+    """Add, update and read the newest pose, pose by pose. Returns the seconds for each."""
+    updates = np.empty(np.count_nonzero(graph.kinds == Kind.ODOMETRY))
+    stated = not np.isnan(graph.information[0, 0, 0])
+    for step, rows in enumerate(arrivals(graph)):
+        pairs = graph.pairs[rows.start : rows.stop].tolist()
+        began, add = perf_counter(), backend.add_odometry
+        for row, (i, j) in zip(rows, pairs):
+            add(i, j, graph.measurements[row], graph.information[row] if stated else None)
+            add = backend.add_loop_closure
+        backend.update()
+        backend.pose(pairs[0][1])
+        updates[step] = perf_counter() - began
+    return updates
+
+
+def online(graph: Graph, config: Config) -> Answer:
+    backend = Backend(graph.dimension, config)
+    updates = feed(backend, graph)
+    began = perf_counter()
+    live = backend.snapshot().poses
+    result = backend.result()
+    seconds = updates.sum() + perf_counter() - began
+    return Answer(result.poses, result.status_codes == Status.ACCEPTED, seconds, updates, live)
+
+
+def batch(graph: Graph, config: Config) -> Answer:
+    began = perf_counter()
+    result = solve(graph, config)
+    seconds = perf_counter() - began
+    return Answer(result.poses, result.status_codes == Status.ACCEPTED, seconds)
+
+
+def least_squares(graph: Graph, config: Config) -> Answer:
+    return batch(graph, replace(config, gate="none", kernel="none"))
