@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import importlib.util
 import sys
 from collections.abc import Sequence
 
@@ -36,8 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS:
-        if importlib.util.find_spec(f"{__package__}.{command}"):
-            importlib.import_module(f"{__package__}.{command}").register(subparsers)
+        importlib.import_module(f"{__package__}.{command}").register(subparsers)
     return parser
 
 

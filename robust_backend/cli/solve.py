@@ -93,4 +93,13 @@ def _solve_database(options: argparse.Namespace, config: Config) -> None:
     path = options.graphs[0]
     with progress_bar("solving") as progress:
         solution = solve_database(path, config, progress)
-    deliver(options, solution.result, solution.graph, title=path.name, stamps=solution.stamps / 1e9)
+    assert solution.result is not None and solution.graph is not None  # it has poses
+    deliver(
+        options,
+        solution.result,
+        solution.graph,
+        title=path.name,
+        stamps=solution.seconds,
+        notes=solution.notes,
+        extra=solution.extra,
+    )

@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from .text import COMMENT_MARKS, parse_rows, quoted, read_blocks, split_row
+from .text import COMMENT_MARKS, check_size, parse_rows, quoted, read_blocks, split_row
+
+_LARGE_FILE = 30 * 10**6  # bytes; from here on the compiled scanner repays loading numba
 
 
 class Layout(NamedTuple):
@@ -76,26 +78,53 @@ class GraphFile:
 def read_records(path: Path, skip_unsupported: bool, advance: Callable[[int], None]) -> GraphFile:
     """Parse a file. `advance` is told how many characters have been read."""
     file = GraphFile(path)
+    large = check_size(path) > _LARGE_FILE
     pieces = defaultdict(list)
-    for first_line, lines, length in read_blocks(path):
-        for tag, (numbers, rows) in _group_by_tag(first_line, lines).items():
-            if tag in LAYOUTS:
-                pieces[tag].append(_parse(path, tag, numbers, rows))
-            elif tag in ANNOTATIONS or (skip_unsupported and _looks_like_tag(tag)):
-                file.skipped[tag] += len(rows)
-            else:
-                raise InputError(f"{path}:{numbers[0]}: {_why_unsupported(tag)}")
+    length = 0
+    for lines, text in read_blocks(path):
+        tables = _scan_block(lines, text, list(pieces)) if large and pieces else None
+        for tag, table in (tables or _parse_block(file, lines, text, skip_unsupported)).items():
+            pieces[tag].append(table)
+        length += len(text)
         advance(length)
     for tag in list(pieces):
         file.tables[tag] = Table(*map(np.concatenate, zip(*pieces.pop(tag))))
     return file
 
 
-def _group_by_tag(first_line: int, lines: list[str]) -> dict[str, tuple[list[int], list[str]]]:
+def _scan_block(lines: range, text: str, tags: list[str]) -> dict[str, Table] | None:
+    """The quick way, which serves if every line is empty or a plain record of a tag seen before."""
+    from .scanner import scan
+
+    data, tables, left = text.encode(), {}, len(lines)
+    for tag in reversed(tags):
+        offsets, ids, values = scan(data, tag, LAYOUTS[tag].ids, LAYOUTS[tag].values)
+        tables[tag] = Table(offsets + lines.start, ids, values)
+        left -= len(offsets)
+        if not left:
+            return tables
+    return tables if left == text.split("\n").count("") - 1 else None
+
+
+def _parse_block(
+    file: GraphFile, lines: range, text: str, skip_unsupported: bool
+) -> dict[str, Table]:
+    tables = {}
+    for tag, (numbers, rows) in _group_by_tag(lines, text).items():
+        if tag in LAYOUTS:
+            tables[tag] = _parse(file.path, tag, numbers, rows)
+        elif tag in ANNOTATIONS or (skip_unsupported and _looks_like_tag(tag)):
+            file.skipped[tag] += len(rows)
+        else:
+            raise InputError(f"{file.path}:{numbers[0]}: {_why_unsupported(tag)}")
+    return tables
+
+
+def _group_by_tag(lines: range, text: str) -> dict[str, tuple[list[int], list[str]]]:
     """The line numbers of each tag's records, and what follows the tag."""
     groups: dict[str, tuple[list[int], list[str]]] = defaultdict(lambda: ([], []))
     previous = None
-    for number, line in enumerate(lines, first_line):
+    for number, line in zip(lines, text.split("\n")):
         words = line.split(None, 1)
         if not words:
             continue

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -17,10 +16,10 @@ from .text import PathLike, format_rows, replacing
 LARGEST_G2O_ID = 2**31 - 1
 
 _EDGES_AT_ONCE = 50_000
-_SOLVED_HEADER = [
-    "# Optimised by robust_backend. Information is as it counted in the solve: scaled by each",
-    "# edge's weight and by the learned noise. Edges that did not count are comments.",
-]
+_SOLVED_REMARK = """\
+# Optimised by robust_backend. Information is as it counted in the solve: scaled by each
+# edge's weight and by the learned noise. Edges that did not count are comments.
+"""
 
 
 def write_graph(
@@ -43,9 +42,10 @@ def write_graph(
     graph = _with_all_vertices(graph, graph.pairs[remarks == ""])
     if renumber:
         graph = _renumbered(graph)
-    header = [] if result is None else _SOLVED_HEADER
-    with replacing(path) as stream:
-        stream.writelines(f"{line}\n" for line in chain(header, _lines(graph, remarks)))
+    with replacing(path) as stream, np.errstate(all="ignore"):
+        stream.writelines(f"{line}\n" for line in _lines(graph, remarks))
+        if result is not None:
+            stream.write(_SOLVED_REMARK)
 
 
 def _is_finite(graph: Graph) -> np.ndarray:
@@ -123,6 +123,7 @@ def _renumbered(graph: Graph) -> Graph:
 
 
 def _lines(graph: Graph, remarks: np.ndarray) -> Iterator[str]:
+    """FIX and comments come last, because GTSAM reads no 2D edge that follows one."""
     mounts = np.zeros(len(graph.pairs), int)
     priors = np.isin(graph.kinds, (Kind.PRIOR, Kind.GNSS))
     if graph.dimension == 3 and priors.any():
@@ -132,11 +133,16 @@ def _lines(graph: Graph, remarks: np.ndarray) -> Iterator[str]:
             yield f"PARAMS_SE3OFFSET {row} 0 0 0 1"
     tag = "VERTEX_SE2" if graph.dimension == 2 else "VERTEX_SE3:QUAT"
     yield from (f"{tag} {row}" for row in format_rows(graph.vertex_ids, graph.vertex_poses))
+
+    def edges(chosen: np.ndarray) -> Iterator[str]:
+        for start in range(0, len(chosen), _EDGES_AT_ONCE):
+            rows = chosen[start : start + _EDGES_AT_ONCE]
+            yield from remarks[rows] + _edge_lines(graph.take(rows), mounts[rows])
+
+    yield from edges(np.flatnonzero(remarks == ""))
     if graph.fixed is not None:
         yield f"FIX {graph.fixed}"
-    for start in range(0, len(graph.pairs), _EDGES_AT_ONCE):
-        rows = np.arange(start, min(start + _EDGES_AT_ONCE, len(graph.pairs)))
-        yield from remarks[rows] + _edge_lines(graph.take(rows), mounts[rows])
+    yield from edges(np.flatnonzero(remarks != ""))
 
 
 def _edge_lines(graph: Graph, mounts: np.ndarray) -> np.ndarray:

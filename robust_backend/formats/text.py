@@ -40,33 +40,35 @@ def _refuse_if_large(path: Path, size: int) -> None:
         raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES / 1e9:g} GB")
 
 
-def read_blocks(path: Path) -> Iterator[tuple[int, list[str], int]]:
-    """Yield the number of a block's first line, its lines, and the length read so far."""
+def read_blocks(path: Path) -> Iterator[tuple[range, str]]:
+    """Yield blocks of whole lines, each ending in a newline, and the numbers of those lines."""
     check_size(path)
     number, length = 1, 0
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as stream:
-            while text := stream.read(_BLOCK_LENGTH) + stream.readline(MAX_LINE_LENGTH + 1):
+            while start := stream.read(_BLOCK_LENGTH):
+                rest = stream.readline(MAX_LINE_LENGTH + 1)
+                text = start + rest
+                if not text.endswith("\n"):
+                    text += "\n"
                 length += len(text)
                 _refuse_if_large(path, length)  # a pipe has no size beforehand
-                lines = text.removesuffix("\n").split("\n")
-                _check_is_text(path, number, text, lines)
-                yield number, lines, length
-                number += len(lines)
+                numbers = range(number, number + text.count("\n"))
+                _check_is_text(path, numbers, text, rest)
+                yield numbers, text
+                number = numbers.stop
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def _check_is_text(path: Path, number: int, text: str, lines: list[str]) -> None:
+def _check_is_text(path: Path, numbers: range, text: str, rest: str) -> None:
     if "\0" in text:
-        number += text.count("\n", 0, text.index("\0"))
+        number = numbers[text.count("\n", 0, text.index("\0"))]
         raise InputError(
             f"{path}:{number}: not UTF-8 text; unpack a compressed file, or save UTF-16 as UTF-8"
         )
-    if len(lines[-1]) > MAX_LINE_LENGTH:
-        raise InputError(
-            f"{path}:{number + len(lines) - 1}: a line of over {MAX_LINE_LENGTH:,} characters"
-        )
+    if len(rest) > MAX_LINE_LENGTH:
+        raise InputError(f"{path}:{numbers[-1]}: a line of over {MAX_LINE_LENGTH:,} characters")
 
 
 def parse_rows(

@@ -37,9 +37,9 @@ def read_tum(path: PathLike, *, ids: bool = False) -> tuple[np.ndarray, np.ndarr
     """
     path = Path(path)
     blocks = []
-    for first_line, lines, _ in read_blocks(path):
-        split = (split_row(line.replace(",", " ")) for line in lines)
-        rows = {number: " ".join(words) for number, words in enumerate(split, first_line) if words}
+    for lines, text in read_blocks(path):
+        split = (split_row(line) for line in text.replace(",", " ").split("\n"))
+        rows = {number: " ".join(words) for number, words in zip(lines, split) if words}
         if rows:
             table = parse_rows(path, list(rows), list(rows.values()), _TUM_ROW, int(ids), 8 - ids)
             blocks.append((np.array(list(rows)), *table))

@@ -1,0 +1,347 @@
+"""Reading and writing g2o, TORO and iSAM files."""
+
+import gzip
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from robust_backend import Graph, InputError, Kind, read_graph, write_graph
+from robust_backend.formats import graph_records, text
+from robust_backend.formats.scanner import scan
+from robust_backend.geometry import arrays
+
+CLEAN = """\
+VERTEX_SE2 0 0 0 0
+VERTEX_SE2 1 1 0 0
+VERTEX_SE2 2 2 0.5 0
+EDGE_SE2 0 1 1 0 0 10 1 2 20 3 30
+EDGE_SE2 1 2 1 0.5 -0.25 10 0 0 20 0 30
+EDGE_SE2 2 0 -2 -0.5 0 10 0 0 20 0 30
+"""
+UNIT_2D = "1 0 0 1 0 1"
+UNIT_3D = "1 0 0 0 0 0 1 0 0 0 0 1 0 0 0 1 0 0 1 0 1"
+STEP_3D = f"EDGE_SE3:QUAT 0 1 1 0 0 0 0 0 1 {UNIT_3D}\n"
+
+
+@pytest.fixture(params=["small", "large"])
+def read(request, tmp_path, monkeypatch):
+    """Reads text as a graph: as small files are read, and line by line as large ones are."""
+    if request.param == "large":
+        monkeypatch.setattr(graph_records, "_LARGE_FILE", 0)
+        monkeypatch.setattr(text, "_BLOCK_LENGTH", 1)
+
+    def read(*contents, **options):
+        paths = [tmp_path / f"{name}.txt" for name in "abc"[: len(contents)]]
+        for path, content in zip(paths, contents):
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_graph(paths, **options)
+
+    return read
+
+
+def edges(*pairs):
+    return "".join(f"EDGE_SE2 {i} {j} 1 0 0 {UNIT_2D}\n" for i, j in pairs)
+
+
+def assert_same(graph, other, tolerance=0.0):
+    for name in ("pairs", "kinds", "vertex_ids", "fixed"):
+        np.testing.assert_array_equal(getattr(graph, name), getattr(other, name))
+    for name in ("measurements", "information"):
+        np.testing.assert_allclose(getattr(graph, name), getattr(other, name), 0, tolerance)
+    np.testing.assert_allclose(graph.vertex_poses, other.vertex_poses, atol=1e-14)
+
+
+def test_g2o_values(read):
+    graph = read(CLEAN)
+    assert (graph.dimension, graph.fixed, graph.notes) == (2, None, ())
+    assert graph.pairs.tolist() == [[0, 1], [1, 2], [2, 0]]
+    assert graph.kinds.tolist() == [Kind.ODOMETRY, Kind.ODOMETRY, Kind.CLOSURE]
+    assert graph.measurements[1].tolist() == [1, 0.5, -0.25]
+    assert graph.information[0].tolist() == [[10, 1, 2], [1, 20, 3], [2, 3, 30]]
+    assert graph.vertex_poses[2].tolist() == [2, 0.5, 0]
+    assert np.diag(read(STEP_3D).information[0]).tolist() == [1, 1, 1, 0.25, 0.25, 0.25]
+
+
+VARIANTS = {
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "joined files with marks": CLEAN.replace("EDGE_SE2 0", "\ufeffEDGE_SE2 0"),
+    "tabs": CLEAN.replace(" ", "\t"),
+    "no-break spaces": CLEAN.replace(" ", "\xa0"),
+    "padding": "  " + CLEAN.replace("\n", " \t\n\n  ").replace(" ", "  "),
+    "no final newline": CLEAN.rstrip(),
+    "comments": "# a\n% b\n// c\n" + CLEAN.replace("\n", " # d 1\n#EDGE_SE2 5 6\n"),
+    "latin-1 comment": "# caf\xe9\n".encode("latin-1") + CLEAN.encode(),
+    "lower case": CLEAN.lower(),
+    "exponents": CLEAN.replace(" 10 ", " +1.0E+01 ").replace("0.5", ".5"),
+    "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "ids as floats": CLEAN.replace("SE2 1 ", "SE2 1.0 ").replace("SE2 2 ", "SE2 2.000e+00 "),
+    "vertices last": "".join(CLEAN.splitlines(True)[k] for k in (3, 4, 5, 2, 0, 1)),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_ordinary_variants_read_the_same(read, name):
+    assert_same(read(VARIANTS[name]), read(CLEAN))
+
+
+def test_blocks_do_not_change_the_graph_or_the_line_numbers(read, monkeypatch):
+    whole = read(CLEAN)
+    monkeypatch.setattr(text, "_BLOCK_LENGTH", 25)
+    assert_same(read(CLEAN), whole)
+    with pytest.raises(InputError, match="a.txt:8: 'x'"):
+        read(CLEAN + "\nFIX x")
+
+
+@pytest.mark.parametrize(
+    "content, message",
+    [
+        (CLEAN[:-8], r":6: EDGE_SE2 takes 11 numbers, not 8"),
+        (CLEAN.replace("3 30", "3 30 7"), r":4: EDGE_SE2 takes 11 numbers, not 12"),
+        (CLEAN + "EDGE_SE2", r":7: EDGE_SE2 takes 11 numbers, not 0"),
+        (CLEAN.replace("0.5", "0,5"), r":3: '0,5' is not a number; use decimal points"),
+        (CLEAN.replace(" ", ","), r":1: .* separate the fields with spaces"),
+        (edges((0, -1)), r":1: '-1' is not a pose id"),
+        (edges((0, 1.5)), r":1: '1.5' is not a pose id"),
+        (edges((0, "nan")), r":1: 'nan' is not a pose id"),
+        (edges((0, 2**64)), r":1: '18446744073709551616' is not a pose id"),
+        (edges((0, "6.98959E+18")), r":1: '6.98959E\+18' is not a pose id"),
+        (CLEAN + "VERTEX_XY 7 1 2\n", r":7: 'VERTEX_XY' is not a record of a pose graph"),
+        (CLEAN + STEP_3D, r":7: EDGE_SE3:QUAT is 3D, but the graph began in 2D at .*:1"),
+        ("1.0 0 0 0 0 0 0 1\n", r":1: not a g2o, TORO or iSAM graph"),
+        (CLEAN.encode("utf-16"), r":1: not UTF-8 text"),
+        (gzip.compress(CLEAN.encode(), mtime=0), r":1: not UTF-8 text"),
+        ("", r": no edges"),
+        ("VERTEX_SE2 0 0 0 0\n", r": no edges"),
+        (f"EDGE_SE3_PRIOR 0 4 0 0 0 0 0 0 1 {UNIT_3D}", r":1: the file has no PARAMS_SE3OFFSET 4"),
+        ("EDGE2 0 1 1 0 0 9 1 9 9 1 1\n", r":1: EDGE2 may be TORO's .* --format"),
+    ],
+    ids=range(19),
+)
+def test_bad_files_name_the_line_and_the_cause(read, content, message):
+    with pytest.raises(InputError, match=r"a\.txt" + message):
+        read(content)
+
+
+def test_missing_and_oversized_files_are_refused_before_any_is_read(tmp_path):
+    bad, large = tmp_path / "bad", tmp_path / "large"
+    bad.write_text("nonsense")
+    with pytest.raises(InputError, match="large: No such file"):
+        read_graph([bad, large])
+    with large.open("wb") as stream:
+        stream.truncate(text.MAX_FILE_BYTES + 1)
+    with pytest.raises(InputError, match="large: larger than the limit of 2 GB"):
+        read_graph([bad, large])
+    large.unlink()
+
+
+def test_the_first_edge_between_consecutive_ids_is_odometry(read):
+    top = 2**64 - 1
+    graph = read(edges((5, 4), (4, 5), (0, 1), (0, 1), (1, 4), (top - 1, top), (top, 0), (3, 3)))
+    assert graph.kinds.tolist() == [0, 1, 0, 1, 1, 0, 1, 1]
+    assert graph.pairs[5].tolist() == [top - 1, top]
+
+
+def test_several_files_are_one_graph(read):
+    lines = CLEAN.splitlines(True)
+    assert_same(read("".join(lines[:4]), "".join([lines[1], *lines[4:]])), read(CLEAN))
+    graph = read(CLEAN, "VERTEX_SE2 1 9 9 0\n")
+    assert graph.vertex_poses[1].tolist() == [1, 0, 0]
+    assert "vertices that differ (id 1)" in graph.notes[0]
+
+
+def test_fix(read):
+    assert read(CLEAN + "FIX 2\n").fixed == 2
+    graph = read(CLEAN + "FIX 2 1 77\n")
+    assert graph.fixed == 1
+    assert "(77)" in graph.notes[0] and "only 1 is held" in graph.notes[1]
+
+
+def test_skipped_records_are_counted_and_logged(read, caplog):
+    assert "2 ROBOTLASER1" in read(CLEAN + "ROBOTLASER1 0 1\n" * 2).notes[0]
+    assert "2 ROBOTLASER1" in caplog.text
+    graph = read(CLEAN + "VERTEX_XY 7 1 2\n", skip_unsupported=True)
+    assert_same(graph, read(CLEAN))
+    assert "1 VERTEX_XY" in graph.notes[0]
+
+
+def test_matrices_are_mended_edge_by_edge_and_counted(read):
+    matrices = ["4 99 0 4 0 1", "0 0 0 0 0 0", "-1 0 0 1 0 1", UNIT_2D]
+    graph = read("".join(f"EDGE_SE2 0 1 1 0 0 {matrix}\n" for matrix in matrices))
+    np.testing.assert_array_equal(graph.information[0], np.diag([4, 4, 1]))
+    assert np.isnan(graph.information[1]).all()
+    np.testing.assert_array_equal(graph.information[2:], [np.diag([-1, 1, 1]), np.eye(3)])
+    assert "repaired" in graph.notes[0] and "(line 1)" in graph.notes[0]
+    assert "learned" in graph.notes[1] and "(line 2)" in graph.notes[1]
+
+
+@pytest.mark.parametrize(
+    "line, format, diagonal",
+    [
+        ("EDGE2 0 1 1 0 0 2 0 3 4 0 0", None, [2, 3, 4]),
+        ("EDGE2 0 1 1 0 0 2 0 0 3 0 4", None, [4, 9, 16]),
+        ("ODOMETRY 0 1 1 0 0 2 0 0 3 0 4", None, [4, 9, 16]),
+        ("EDGE2 0 1 1 0 0 2 0 0 3 0 4", "g2o", [2, 3, 4]),
+        ("EDGE2 0 1 1 0 0 9 1 8 7 1 1", "toro", [9, 8, 7]),
+        ("EDGE2 0 1 1 0 0 9 1 8 7 1 1", "isam", [81, 50, 66]),
+    ],
+)
+def test_toro_and_isam_are_known_by_content(read, line, format, diagonal):
+    graph = read(line, format=format)
+    assert np.diag(graph.information[0]).tolist() == diagonal
+    assert graph.notes == ()
+
+
+def test_edge3_says_which_reading_it_took(read):
+    line = f"EDGE3 0 1 1 2 3 0 0 {np.pi / 2} {UNIT_3D.replace('1', '3')}\n"
+    isam, toro = read(line), read("VERTEX3 0 0 0 0 0 0 0\n" + line)
+    np.testing.assert_allclose(isam.measurements[0], [1, 2, 3, 0, 0, 0.5**0.5, 0.5**0.5])
+    np.testing.assert_allclose(isam.information[0], 9 * np.eye(6), atol=1e-12)
+    np.testing.assert_allclose(toro.information[0], 3 * np.eye(6), atol=1e-12)
+    assert "--format toro" in isam.notes[0] and "--format isam" in toro.notes[0]
+    assert read(line, format="toro").notes == ()
+    assert np.isnan(read("EDGE3 0 1 1 2 3 0 0 0").information).all()
+
+
+def test_position_priors_keep_their_place_among_the_edges(read):
+    graph = read(
+        "EDGE_SE3_PRIORXYZ 1 4 5 6 7 0 0 8 0 9\n" + STEP_3D + "EDGE_SE3_PRIORXY 0 1 2 3 0 4"
+    )
+    assert graph.kinds.tolist() == [Kind.PRIOR, Kind.ODOMETRY, Kind.PRIOR]
+    assert graph.pairs.tolist() == [[1, 1], [0, 1], [0, 0]]
+    assert graph.measurements[0].tolist() == [4, 5, 6, 0, 0, 0, 1]
+    np.testing.assert_array_equal(graph.information[0], np.diag([7, 8, 9, 0, 0, 0]))
+    np.testing.assert_array_equal(graph.information[2], np.diag([3, 4, 0, 0, 0, 0]))
+
+
+def test_a_prior_on_a_sensor_costs_the_same_as_a_prior_on_the_body(read):
+    random = np.random.default_rng(0)
+    mount, sensed = arrays.exp(random.normal(size=(2, 6)))
+    mount_text, sensed_text = (" ".join(map(str, pose.tolist())) for pose in (mount, sensed))
+    graph = read(f"PARAMS_SE3OFFSET 3 {mount_text}\nEDGE_SE3_PRIOR 0 3 {sensed_text} {UNIT_3D}")
+    residual = 1e-6 * random.normal(size=6)
+    body = arrays.compose(graph.measurements[0], arrays.exp(residual))
+    error = arrays.between(sensed, arrays.compose(body, mount))[:6]
+    np.testing.assert_allclose(residual @ graph.information[0] @ residual, error @ error, rtol=1e-4)
+
+
+def random_graph(seed):
+    """Odometry either way round, closures, and each kind of reference that g2o can hold."""
+    random = np.random.default_rng(seed)
+    dimension = 2 + seed % 2
+    freedom = 3 * (dimension - 1)
+    ids = np.arange(8, dtype=np.uint64) + np.uint64([0, 97 << 56, 2**64 - 8][seed % 3])
+    steps = random.permuted(np.c_[ids[:-1], ids[1:]], axis=1)
+    pairs = np.r_[steps, random.choice(ids, (5, 2)), np.c_[ids[:3], ids[:3]]]
+    kinds = np.repeat([Kind.ODOMETRY, Kind.CLOSURE, Kind.PRIOR], [7, 5, 3]).astype(np.uint8)
+    measurements = arrays.exp(random.normal(size=(15, freedom)))
+    roots = random.normal(size=(15, freedom, freedom))
+    information = np.einsum("kij,klj->kil", roots, roots) + np.eye(freedom)
+    measurements[13:, dimension:] = arrays.identity(dimension)[dimension:]
+    information[13:, dimension:] = information[13:, :, dimension:] = 0
+    offsets = None
+    if dimension == 3:
+        offsets = np.zeros((15, 3))
+        offsets[13] = 0.1, 0.2, 0.3
+        kinds[14], measurements[14, :3] = Kind.GRAVITY, (0.6, 0, 0.8)
+        information[14] = np.diag([0, 0, 0, 25, 25, 0])
+    poses = arrays.exp(random.normal(size=(8, freedom)))
+    return Graph(
+        dimension, pairs, measurements, information, kinds, ids, poses, int(ids[3]), offsets
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_round_trip(tmp_path, seed):
+    graph = random_graph(seed)
+    write_graph(graph, tmp_path / "graph.g2o")
+    back = read_graph(tmp_path / "graph.g2o")
+    assert_same(back, graph, tolerance=1e-12)
+    np.testing.assert_array_equal(back.measurements[:12], graph.measurements[:12])
+    np.testing.assert_array_equal(back.offsets, graph.offsets)
+    assert back.notes == ()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_damaged_files_give_a_graph_or_an_input_error(tmp_path, read, seed):
+    write_graph(random_graph(seed), tmp_path / "graph.g2o")
+    words = (tmp_path / "graph.g2o").read_text().split(" ")
+    random, refused = np.random.default_rng(seed), 0
+    damage = ["", "nan", "inf", "-1", "0", "1e308", "1e999", "\n", "x", "#", "\nFIX", "\xe9", "1 2"]
+    for _ in range(150):
+        damaged = list(words)
+        damaged[random.integers(len(words))] = random.choice(damage)
+        try:
+            graph = read(" ".join(damaged))
+        except InputError as error:
+            refused += 1
+            assert "a.txt:" in str(error) and "\n" not in str(error)
+        else:
+            write_graph(graph, tmp_path / "again.g2o")
+            assert 14 <= len(read_graph(tmp_path / "again.g2o").pairs) <= 15
+    assert 0 < refused < 150
+
+
+def test_missing_vertices_are_written_by_dead_reckoning(read, tmp_path):
+    graph = read(f"VERTEX_SE2 1 5 5 {np.pi / 2}\n" + edges((0, 1), (1, 2), (3, 2)))
+    write_graph(graph, tmp_path / "out.g2o")
+    positions = read_graph(tmp_path / "out.g2o").vertex_poses[:, :2]
+    np.testing.assert_allclose(positions, [[0, 0], [5, 5], [5, 6], [5, 5]], atol=1e-12)
+
+
+def test_a_planar_antenna_offset_is_folded_into_the_position(read, tmp_path):
+    graph = read(f"VERTEX_SE2 0 0 0 {np.pi / 2}\nEDGE_PRIOR_SE2_XY 0 5 5 1 0 1\n")
+    write_graph(replace(graph, offsets=np.array([[2.0, 0]])), tmp_path / "out.g2o")
+    np.testing.assert_allclose(read_graph(tmp_path / "out.g2o").measurements, [[5, 3, 0]])
+
+
+def test_renumbering_keeps_the_kinds(read, tmp_path):
+    a, b = 97 << 56, 98 << 56
+    graph = read(edges((a, a + 1), (b, b + 1), (a + 1, b)) + f"FIX {b}")
+    write_graph(graph, tmp_path / "out.g2o", renumber=True)
+    back = read_graph(tmp_path / "out.g2o")
+    assert (back.pairs.tolist(), back.fixed) == ([[0, 1], [3, 4], [1, 3]], 3)
+    np.testing.assert_array_equal(back.kinds, graph.kinds)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "graph.g2o"
+    path.write_text("old")
+    with pytest.raises(KeyboardInterrupt), text.replacing(path) as stream:
+        stream.write("new")
+        raise KeyboardInterrupt
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_scanner_gives_exactly_what_float_gives():
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=2000) * 10.0 ** random.integers(-30, 30, 2000)
+    words = [
+        style % x for style in ("%r", "%g", "%.15E", "%+.9f", "%.0f") for x in numbers.tolist()
+    ]
+    words += ["-0", "5.", "9007199254740993", "1e23", "1e999", "1e-999", "4.9e-324", "9" * 400]
+    lines = "".join(f"A {2**64 - 1 - k}\t{word} \n" for k, word in enumerate(words))
+    offsets, ids, values = scan(lines.encode(), "A", 1, 1)
+    assert offsets.tolist() == list(range(len(words)))
+    assert ids[:, 0].tolist() == [2**64 - 1 - k for k in range(len(words))]
+    assert values.tobytes() == np.array([float(word) for word in words]).tobytes()
+
+
+def test_the_scanner_leaves_everything_else_alone():
+    others = [
+        "A",
+        "A 1",
+        "A 1 2 3",
+        "AB 1 2",
+        "A1 2",
+        "A 1.5",
+        "A -1 2",
+        f"A {2**64} 2",
+        "",
+        "B 1 2",
+    ]
+    others += [f"A 1 {word}" for word in ("-", "1e", "1e+", "1.2.3", "1-2", "1,5", "e5", "0x1")]
+    offsets, ids, values = scan("\n".join([*others, "A 7 8\n"]).encode(), "A", 1, 1)
+    assert (offsets.tolist(), ids.tolist(), values.tolist()) == ([len(others)], [[7]], [[8]])
