@@ -1,0 +1,1 @@
+"""The ROS 2 node and its clients: a thin shell on `stream`. Only this package imports rclpy."""

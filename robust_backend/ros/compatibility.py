@@ -1,0 +1,34 @@
+"""What differs between ROS installations."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from rclpy.subscription import Subscription
+
+try:
+    from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import (  # type: ignore[no-redef]
+        PublisherEventCallbacks,
+        SubscriptionEventCallbacks,
+    )
+
+__all__ = [
+    "CALLBACKS_GET_MESSAGE_INFO",
+    "PublisherEventCallbacks",
+    "SubscriptionEventCallbacks",
+    "message_class",
+]
+
+CALLBACKS_GET_MESSAGE_INFO = hasattr(Subscription, "CallbackType")  # not on Humble
+
+
+def message_class(name: str) -> Any:
+    """The class of a type such as `nav_msgs/msg/Path`, or None if it is not installed."""
+    package, _, short_name = name.split("/")
+    try:
+        return getattr(importlib.import_module(f"{package}.msg"), short_name, None)
+    except ImportError:
+        return None

@@ -1,0 +1,81 @@
+"""The outputs that grow with the map. They are built and published on the solving thread."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from diagnostic_msgs.msg import DiagnosticArray
+from nav_msgs.msg import Path
+from sensor_msgs.msg import PointCloud2
+from visualization_msgs.msg import Marker, MarkerArray
+
+from robust_backend.ros.publishers import Publishers
+from robust_backend.stream import outputs
+from robust_backend.stream.pipeline import Pipeline
+from robust_backend.stream.settings import StreamConfig
+from robust_backend.stream.topics import output_topic
+
+_REST = 20  # after publishing, rest for this many times the processor time that it took
+
+
+class MapOutputs:
+    """Publishes events as they come, and the map when it has changed and the throttle allows."""
+
+    def __init__(
+        self,
+        publishers: Publishers,
+        pipeline: Pipeline,
+        stream: StreamConfig,
+        rate: float,
+        now: Callable[[], int],
+    ) -> None:
+        self._solver = pipeline.solver
+        self._period = 1.0 / rate
+        self._now = now
+        self._paths = [
+            publishers.latched(Path, output_topic(stream, robot, "path"))
+            for robot in range(stream.robot_count)
+        ]
+        self._keyframes = publishers.latched(PointCloud2, "~/keyframes")
+        self._edges = publishers.latched(PointCloud2, "~/edges")
+        self._markers = publishers.latched(MarkerArray, "~/markers")
+        self._events = publishers.stream(DiagnosticArray, "~/edge_events", depth=1000)
+        self._revision = self._solver.revision
+        self._viewers = 0
+        self._has_published = False
+        self._not_before = 0.0
+
+    def seconds_until_due(self) -> float | None:
+        """None when the published map is up to date."""
+        viewers = self._markers.get_subscription_count()
+        self._viewers = min(self._viewers, viewers)
+        if self._solver.revision == self._revision and viewers == self._viewers:
+            return None
+        return max(self._not_before - time.monotonic(), 0.0)
+
+    def publish_events(self) -> None:
+        if events := self._solver.events():
+            self._events.publish(outputs.statuses(events, self._now()))
+
+    def publish_map(self) -> None:
+        started, spent = time.monotonic(), time.thread_time()
+        self._revision = self._solver.revision
+        self._viewers = self._markers.get_subscription_count()
+        try:
+            self._publish()
+        finally:
+            self._not_before = started + max(self._period, _REST * (time.thread_time() - spent))
+
+    def _publish(self) -> None:
+        solution, stamp = self._solver.solution(), self._now()
+        if solution.result is None and not self._has_published:
+            return
+        self._has_published = True  # so a reset replaces the latched map with an empty one
+        for robot, publisher in enumerate(self._paths):
+            publisher.publish(outputs.path(solution, stamp, robot))
+        self._keyframes.publish(outputs.keyframes(solution, stamp))
+        self._edges.publish(outputs.edges(solution, stamp))
+        if self._viewers:
+            fields = Marker.get_fields_and_field_types()
+            self._markers.publish(outputs.markers(solution, stamp, fields))
