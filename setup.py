@@ -29,7 +29,7 @@ setup(
         "plotly>=5",
         "pymap3d>=2.7",
         "PyYAML>=5.4",
-        "rosbags>=0.10",
+        "rosbags>=0.11",
         "scipy>=1.8",
         "tqdm>=4.57",
     ],

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from robust_backend.config import Config
 from robust_backend.errors import InputError
-from robust_backend.formats.database_file import is_database, read_contents
+from robust_backend.formats.database_file import default_folder, is_database, read_contents
 from robust_backend.stream import records
 from robust_backend.stream.pipeline import Journal, Pipeline
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.solution import Solution
 from robust_backend.stream.tally import Log, no_log
 
-__all__ = ["is_database", "open_journal", "solve_database"]
+__all__ = ["default_folder", "is_database", "open_journal", "solve_database"]
 
 
 def open_journal(settings: StreamConfig, log: Log | None = None) -> Journal | None:

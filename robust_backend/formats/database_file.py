@@ -8,6 +8,7 @@ be read without. Every later release must open this.
 from __future__ import annotations
 
 import json
+import os
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -43,6 +44,11 @@ class Contents(NamedTuple):
 
     settings: StreamConfig
     log: list[Record]
+
+
+def default_folder() -> Path:
+    """`robust_backend` under the ROS home."""
+    return Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser() / "robust_backend"
 
 
 def is_database(path: str | Path) -> bool:

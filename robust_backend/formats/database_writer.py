@@ -19,22 +19,19 @@ from robust_backend.errors import InputError
 from robust_backend.formats.database_file import (
     SCHEMA,
     STORED_SETTINGS,
+    default_folder,
     encode,
     read_contents,
     read_samples,
 )
 from robust_backend.stream.records import SAMPLE, Record, Samples
 from robust_backend.stream.settings import StreamConfig
-from robust_backend.stream.tally import ERROR, OK, Log, Status
+from robust_backend.stream.status import ERROR, OK, Status
+from robust_backend.stream.tally import Log
 
 _COMMIT_PERIOD = 0.2  # seconds
 _CHECKPOINT_PERIOD = 2.0  # seconds: what a power cut, or a copy of the main file alone, can lose
 _MOST_UNWRITTEN_SAMPLES = 64 << 20  # bytes, beyond which a full disk thins the odometry
-
-
-def default_folder() -> Path:
-    """`robust_backend` under the ROS home."""
-    return Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser() / "robust_backend"
 
 
 class DatabaseFile:

@@ -13,7 +13,7 @@ _ENCAPSULATION = b"\x00\x01\x00\x00"
 
 
 class Writer:
-    """Appends fields in order. Each is aligned to its size, counted from after the encapsulation."""
+    """Appends fields, each aligned to its size as counted from after the encapsulation."""
 
     def __init__(self) -> None:
         self._data = bytearray(_ENCAPSULATION)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from robust_backend.result import Event, Health
 from robust_backend.stream.ledger import Ledger
 from robust_backend.stream.names import format_name, name_of
-from robust_backend.stream.tally import ERROR, OK, WARN, Status
+from robust_backend.stream.status import ERROR, OK, WARN, Status
 
 _LONG_BACKLOG = 1000
 _NOTABLE_FACTOR = 3.0

@@ -168,7 +168,7 @@ READERS: dict[tuple[str, str], Callable[[Any, int, StreamConfig], GraphMessage]]
 
 
 def _on_parent_axes(covariance: np.ndarray, pose: Pose) -> np.ndarray:
-    """Turn a covariance from the child's axes. A marker for an unused axis would smear if turned."""
+    """Turn a covariance from the child's axes, without smearing the marks of unused axes."""
     unit = normalised(pose)
     variances = covariance.diagonal()
     if unit is None or not (np.isfinite(covariance).all() and variances.min() > 0):

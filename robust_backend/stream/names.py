@@ -28,6 +28,11 @@ class Name(NamedTuple):
     stamp: int | None = None
 
 
+def is_name(text: str) -> bool:
+    """Whether a frame id has the form of a pose's name."""
+    return _NAME.fullmatch(text.strip()) is not None
+
+
 def parse_name(text: str, robots: tuple[str, ...], default_robot: int | None = None) -> Name:
     """Read a name. Among several robots it needs a prefix, unless `default_robot` is given."""
     match = _NAME.fullmatch(text.strip())

@@ -12,8 +12,8 @@ from robust_backend.stream.correction import Corrected
 from robust_backend.stream.markers import markers
 from robust_backend.stream.poses import IDENTITY, SECOND, Pose
 from robust_backend.stream.solution import Solution
+from robust_backend.stream.status import Status
 from robust_backend.stream.tables import cloud, edge_table, keyframe_table, spatial_poses, split_ids
-from robust_backend.stream.tally import Status
 
 __all__ = ["edges", "keyframes", "markers", "odometry", "path", "statuses", "transform"]
 

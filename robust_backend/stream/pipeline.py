@@ -23,7 +23,8 @@ from robust_backend.stream.records import Record
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.solution import Solution
 from robust_backend.stream.solving import NewGraph, Request, Resumed, Solver, State
-from robust_backend.stream.tally import OK, Log, Status, Tally, no_log
+from robust_backend.stream.status import OK, Status
+from robust_backend.stream.tally import Log, Tally, no_log
 from robust_backend.stream.topics import input_topic
 
 _MESSAGES_FOR_A_JUMP = 3

@@ -22,7 +22,8 @@ from robust_backend.stream.mapper import Anchor, Mapper
 from robust_backend.stream.records import Record
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.solution import Solution
-from robust_backend.stream.tally import Status, Tally
+from robust_backend.stream.status import Status
+from robust_backend.stream.tally import Tally
 
 _INTAKE_ONLY = (records.Samples, records.Frames, records.Doubt, records.Waiting, records.Released)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from robust_backend.geometry.arrays import to_3d
@@ -77,7 +79,7 @@ def edge_table(solution: Solution) -> np.ndarray:
 
 def cloud(table: np.ndarray, stamp: int, frame: str) -> bytes:
     """A table as one row of points."""
-    columns = table.dtype.fields or {}
+    columns: Any = table.dtype.fields
     writer = Writer().header(stamp, frame).pack("I", 1, len(table), len(columns))
     for name, (column_type, offset, *_) in columns.items():
         writer.string(name).pack("I", offset).pack("B", _POINT_FIELD_TYPES[column_type.str[1:]])

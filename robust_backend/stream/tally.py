@@ -6,23 +6,14 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable
-from typing import NamedTuple
+
+from robust_backend.stream.status import WARN, Status
 
 Log = Callable[[str, str], None]
 """Takes a level (`info`, `warning` or `error`) and a line of text."""
 
-OK, WARN, ERROR = 0, 1, 2
 EVENT_LIMIT = 10_000
 _QUIET_SECONDS = 10.0
-
-
-class Status(NamedTuple):
-    """The content of a `diagnostic_msgs/DiagnosticStatus`."""
-
-    level: int
-    name: str
-    message: str
-    values: dict[str, str]
 
 
 def no_log(level: str, text: str) -> None:
