@@ -167,6 +167,8 @@ def _parse(path: Path) -> yaml.Node | None:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = "a tab; use spaces" if "'\\t'" in str(error.problem) else error.problem
         context = f" ({error.context})" if error.context else ""
+        if "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
+            context += "; the file holds no-break spaces, which YAML does not take for spaces"
         raise InputError(f"{path}:{line}: not valid YAML: {cause}{context}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{path}: not UTF-8 text: {error.reason}") from None

@@ -88,6 +88,7 @@ def test_an_empty_file_keeps_the_defaults(read, content):
         (FILE + "  gate: none\n", r":7: indent 'gate' under ros__parameters"),
         (FILE + "gate: none\n", r":7: 'gate' is outside ros__parameters"),
         (FILE.replace("    kernel:", "\tkernel:"), r":3: not valid YAML: a tab"),
+        (FILE.replace(": huber", ":\xa0huber"), "no-break spaces"),
         (FILE.replace("ros__", "ros_"), r":2: 'ros_parameters' must be spelt 'ros__parameters'"),
         ("robust_backend:\n" + BODY, r":1: `ros__parameters:` is missing"),
         ("kernel=huber\n", r":1: expected `key: value`"),
