@@ -68,6 +68,8 @@ def encode(record: Record) -> tuple[str, str, int]:
 def read_contents(path: Path) -> Contents | None:
     """Check a whole file, without changing it, and read its log. None if nothing is in it yet."""
     with _reading(path) as connection:
+        if path.stat().st_size and not is_database(path):
+            raise ValueError("it is no SQLite file")
         application, version, tables = (
             connection.execute(query).fetchone()[0]
             for query in (
