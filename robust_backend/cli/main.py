@@ -24,6 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(str(error))
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ModuleNotFoundError as error:  # rosdep cannot install every dependency
+        return _fail(f"this needs the Python package {error.name}; see docs/install.md")
     except KeyboardInterrupt:
         return INTERRUPTED
 

@@ -79,7 +79,7 @@ def read_records(path: Path, skip_unsupported: bool, advance: Callable[[int], No
     """Parse a file. `advance` is told how many characters have been read."""
     file = GraphFile(path)
     large = check_size(path) > _LARGE_FILE
-    pieces = defaultdict(list)
+    pieces: dict[str, list[Table]] = defaultdict(list)
     length = 0
     for lines, text in read_blocks(path):
         tables = _scan_block(lines, text, list(pieces)) if large and pieces else None

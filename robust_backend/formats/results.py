@@ -62,11 +62,19 @@ def write_results(
         write_graph(graph, folder / "graph_renumbered.g2o", result, renumber=True)
     else:
         (folder / "graph_renumbered.g2o").unlink(missing_ok=True)  # an earlier run's
-    summary = {**summarise(result), "notes": [*graph.notes, *notes], **(extra or {})}
+    inputs = {"unstated": _mostly_unstated(graph), "notes": [*graph.notes, *notes]}
+    summary = {**summarise(result), **inputs, **(extra or {})}
     with replacing(folder / "summary.json") as stream:
         json.dump(summary, stream, indent=2)
         stream.write("\n")
     return summary
+
+
+def _mostly_unstated(graph: Graph) -> list[str]:
+    """The kinds of edge of which most came with no information."""
+    unstated = np.bincount(graph.kinds[np.isnan(graph.information[:, 0, 0])], minlength=len(Kind))
+    mostly = 2 * unstated > np.bincount(graph.kinds, minlength=len(Kind))
+    return [KIND_NAMES[kind] for kind in np.flatnonzero(mostly)]
 
 
 def _write_trajectories(folder: Path, result: Result, stamps: np.ndarray | None) -> None:

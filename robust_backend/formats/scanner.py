@@ -6,6 +6,8 @@ with anything else in it goes to the general parser, which also words the error 
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numba import njit, types
 
@@ -16,7 +18,7 @@ _LARGEST_ID = np.uint64(2**64 - 1)
 _FAILED = -1
 
 # Python's own conversion: (text, where to note its end, overflow exception) -> float.
-_string_to_double = types.ExternalFunction(
+_string_to_double: Any = types.ExternalFunction(
     "PyOS_string_to_double", types.float64(types.uintp, types.uintp, types.uintp)
 )
 

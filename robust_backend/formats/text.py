@@ -90,15 +90,14 @@ def parse_rows(
 
 
 def _parse_plain_rows(rows: Sequence[str], ids: int, values: int) -> tuple[np.ndarray, np.ndarray]:
-    layout = np.dtype([("ids", "S24", (ids,)), ("values", float, (values,))])
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)  # numpy only warns when all rows are empty
-        table = np.loadtxt(rows, dtype=layout, comments=None, ndmin=1)
-    words = table["ids"].ravel().tolist()
-    if len(table) != len(rows) or (words and not b"".join(words).isdigit()):
+        table = np.loadtxt(rows, comments=None, ndmin=2)
+    words = [word for row in rows for word in row.split(None, ids)[:ids]]  # floats would round
+    if table.shape != (len(rows), ids + values) or not all(map(str.isdigit, words)):
         raise ValueError("not plain rows")
     identifiers = np.array(list(map(int, words)), dtype=np.uint64)
-    return identifiers.reshape(len(rows), ids), table["values"]
+    return identifiers.reshape(len(rows), ids), table[:, ids:]
 
 
 def _parse_row(

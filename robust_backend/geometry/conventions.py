@@ -18,7 +18,7 @@ from .arrays import rotation_matrices
 PLANAR_AXES = (0, 1, 5)
 """Where x, y and yaw stand among the six axes of a pose in space."""
 
-_QUATERNION_PER_RADIAN = np.outer(*2 * [[1, 1, 1, 0.5, 0.5, 0.5]])
+_QUATERNION_PER_RADIAN = np.kron([[1, 0.5], [0.5, 0.25]], np.ones((3, 3)))
 _TORO_ORDER = (0, 1, 4, 2, 5, 3)  # xx xy yy tt xt yt, as xx xy xt yy yt tt
 _LEAST_PITCH_COSINE = 1e-2  # keeps information over Euler angles finite at gimbal lock
 _ROUNDING = 1e-3  # how far printing with few digits can move a correlation

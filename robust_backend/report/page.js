@@ -77,10 +77,11 @@ function pathTrace(path) {
 
 // All edges of one colour are a single SVG path: a trace would make an element for each.
 function edgeShape(group) {
-  const { x, y } = project(group.points);
+  const { x, y } = project(group.ends);
   const path = x.map((_, index) => `${index % 2 ? "L" : "M"}${x[index]},${y[index]}`).join("");
-  const line = { color: group.colour, width: 1 };
-  return { type: "path", path, line, opacity: group.opacity, layer: "below" };
+  const line = { color: group.colour, width: group.width };
+  const layer = group.status === "rejected" ? "below" : "above";
+  return { type: "path", path, line, opacity: group.opacity, layer };
 }
 
 function dotTrace() {
@@ -261,7 +262,8 @@ function startTable() {
 
 function drawChart({ id, traces, xaxis, yaxis }) {
   const more = { barmode: "overlay", bargap: 0.05, showlegend: traces.length > 1 };
-  return Plotly.newPlot(id, traces, layout(xaxis, yaxis, more), PLOT_OPTIONS);
+  const options = { ...PLOT_OPTIONS, displayModeBar: false };
+  return Plotly.newPlot(id, traces, layout(xaxis, yaxis, more), options);
 }
 
 async function start() {

@@ -70,10 +70,7 @@ def _numbers(values: np.ndarray) -> list[float | None]:
 
 def _map(scene: Scene) -> dict[str, Any]:
     paths = [{**line._asdict(), "points": _numbers(_sparse(line.points))} for line in scene.lines]
-    edges = [
-        {"status": status, "colour": colour, "opacity": opacity, "points": _numbers(ends)}
-        for status, colour, opacity, ends in scene.groups
-    ]
+    edges = [{**group._asdict(), "ends": _numbers(group.ends)} for group in scene.groups]
     swatches = {group.status: group.colour for group in reversed(scene.groups)}
     layers = [
         {"name": status, "label": f"{count:,} {status}", "colour": swatches[status]}

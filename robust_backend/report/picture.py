@@ -29,7 +29,8 @@ def save_map(path: PathLike, title: str, scene: Scene) -> None:
         for group in scene.groups:
             gaps = np.full((len(group.ends), 1, 3), np.nan)
             x, y, _ = np.concatenate([group.ends, gaps], axis=1).reshape(-1, 3).T
-            after.plot(x, y, color=group.colour, alpha=group.opacity, linewidth=0.6)
+            style = {"alpha": group.opacity, "zorder": 1 if group.status == "rejected" else 3}
+            after.plot(x, y, group.colour, lw=0.6 * group.width, solid_capstyle="round", **style)
         for line in scene.lines:
             axes, colour = (before, "dimgrey") if line.name == "odometry" else (after, line.colour)
             axes.plot(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..formats.results import LOW_WEIGHT
 from ..geometry import arrays
 from ..graph import Graph, Kind
 from ..result import STATUS_NAMES, Result, Status
@@ -31,6 +32,7 @@ class EdgeGroup(NamedTuple):
     status: str
     colour: str
     opacity: float
+    width: float
     ends: np.ndarray  # (k, 2, 3)
 
 
@@ -56,7 +58,7 @@ def build_scene(result: Result, graph: Graph, accuracy: Accuracy | None = None) 
     lines.append(Line("optimised", "optimised", colours.OPTIMISED, 1.2, after))
 
     ends = _ends(result, graph, points)
-    plain_odometry = (result.kinds == Kind.ODOMETRY) & (result.weights > 1 - 0.5 / _SHADES)
+    plain_odometry = (result.kinds == Kind.ODOMETRY) & (result.weights >= LOW_WEIGHT)
     drawn = np.isfinite(ends).all(axis=(1, 2)) & ~plain_odometry & (result.kinds != Kind.GRAVITY)
     groups, counts = [], {}
     for status in (Status.REJECTED, Status.PENDING, Status.ACCEPTED):
@@ -94,14 +96,12 @@ def _groups(
     status: Status, rows: np.ndarray, weights: np.ndarray, ends: np.ndarray
 ) -> list[EdgeGroup]:
     shades = np.round(weights[rows] * _SHADES) / _SHADES
-    opacity = float(np.clip(12 / np.sqrt(len(rows)), 0.1, 0.8))
-    if status == Status.ACCEPTED:  # short lines, which hide little
-        opacity = 0.8
-    present = np.unique(shades)[::-1]
-    palette = colours.edge_colours(np.full(len(present), status), present)
-    return [
-        EdgeGroup(
-            STATUS_NAMES[status], colours.to_hex(colour), opacity, ends[rows[shades == shade]]
-        )
-        for shade, colour in zip(present, palette)
-    ]
+    opacity, width = float(np.clip(8 / np.sqrt(len(rows)), 0.1, 0.8)), 1.0
+    if status == Status.ACCEPTED:  # mostly short lines along the path, which would hide thin ones
+        opacity, width = 0.8, float(np.clip(70 / np.sqrt(len(rows)), 1.0, 4.0))
+    groups = []
+    for shade in np.unique(shades)[::-1]:
+        colour = colours.to_hex(colours.edge_colours(np.array([status]), np.array([shade]))[0])
+        chosen = ends[rows[shades == shade]]
+        groups.append(EdgeGroup(STATUS_NAMES[status], colour, opacity, width, chosen))
+    return groups

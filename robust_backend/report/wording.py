@@ -79,14 +79,32 @@ def noise_advice(summary: Summary) -> list[str]:
             "The noise was not learned, so the stated covariances were taken at their word. "
             "Learning needs accepted closures, a gate and learn_noise."
         ]
-    elif noise["odometry"] == noise["closures"]:
-        advice = [_advice_on_factor("odometry and closures", noise["odometry"])]
     else:
-        advice = [_advice_on_factor(source, noise[source]) for source in ("odometry", "closures")]
+        advice = _advice_on_sources(summary)
     if noise["samples"]:
         caution = ", so take it as a hint" if noise["samples"] < _FEW_SAMPLES else ""
         advice.append(f"This was learned from {_count(noise['samples'], 'closure')}{caution}.")
     return advice + _advice_on_verdicts(summary["verdicts"])
+
+
+def _advice_on_sources(summary: Summary) -> list[str]:
+    noise, advice = summary["noise"], {}
+    for source, kind in (("odometry", "odometry"), ("closures", "closure")):
+        if kind in summary.get("unstated", ()):
+            advice[source] = (
+                f"No noise was stated for most of the {source}, so it was learned from how the "
+                "edges agree. Sending covariances would tell the good edges from the poor ones."
+            )
+    if summary.get("odometry_noise") == "motion_model":
+        advice["odometry"] = (
+            f"The errors of the odometry are {_round(noise['odometry'])} times those of the motion "
+            "model. This result allows for that. To start from the right figure, multiply the "
+            "parameters translation_noise, rotation_noise and turn_noise by it."
+        )
+    if not advice and _round(noise["odometry"]) == _round(noise["closures"]):
+        return [_advice_on_factor("odometry and closures", noise["odometry"])]
+    sources = ("odometry", "closures")
+    return [advice.get(source) or _advice_on_factor(source, noise[source]) for source in sources]
 
 
 def _advice_on_factor(source: str, factor: float) -> str:

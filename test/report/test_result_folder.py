@@ -101,6 +101,16 @@ def test_advice_on_the_noise(circle, noise, words):
     assert words in " ".join(noise_advice(summarise(replace(circle[1], noise=noise))))
 
 
+def test_advice_does_not_scale_covariances_that_nobody_stated(circle, tmp_path):
+    graph, result = circle
+    information = np.where(graph.kinds[:, None, None], np.nan, graph.information)
+    extra = {"odometry_noise": "motion_model"}
+    summary = write_results(tmp_path, result, replace(graph, information=information), extra=extra)
+    odometry, closures = noise_advice(summary)[:2]
+    assert "0.5 times those of the motion model" in odometry
+    assert "No noise was stated for most of the closures" in closures
+
+
 def test_unplaced_poses_and_a_failed_solve_are_plain_to_see(circle):
     segments = np.arange(40) // 25
     result = replace(circle[1], segments=segments, placed=segments == 0, converged=False)
