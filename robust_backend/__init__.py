@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from robust_backend.formats import read_graph, write_graph
     from robust_backend.robust.kernels import Kernel
 
+__version__ = "0.1.0"
 __all__ = [
     "Backend",
     "BackendError",

@@ -46,6 +46,7 @@ class Graph:
     fixed: int | None = None  # the pose that stays at its vertex; by default the lowest id
     offsets: np.ndarray | None = None  # (m, dimension); None is all zero
     overrides: np.ndarray | None = None  # (m,) int8: 1 trusted, -1 vetoed; None is all zero
+    odometry_scale_known: bool = True  # False if its information is only a guess in size
     notes: tuple[str, ...] = ()  # what the reader repaired or skipped, for the user
 
     def take(self, rows: np.ndarray) -> Graph:

@@ -48,6 +48,13 @@ def screw(twist: Components) -> Components:
     return se3.screw(twist)
 
 
+def unscrew(pose: Components) -> Components:
+    """The inverse of `screw`. Drift, which bends along arcs, is nearly Gaussian in this form."""
+    if len(pose) == 3:
+        return se2.unscrew(pose)
+    return se3.unscrew(pose)
+
+
 def adjoint(pose: Components, twist: Components) -> Components:
     """A twist in the pose's frame, expressed in the parent frame."""
     if len(pose) == 3:

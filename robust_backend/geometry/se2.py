@@ -54,6 +54,13 @@ def screw(twist: Components) -> Components:
     return shrink * x, shrink * y, twist[2]
 
 
+def unscrew(pose: Components) -> Components:
+    half = 0.5 * wrap(pose[2]) + TINY
+    stretch = half / np.sin(half)
+    x, y = unrotate((0.0, 0.0, half), pose)
+    return stretch * x, stretch * y, 2 * half
+
+
 def adjoint(pose: Components, twist: Components) -> Components:
     x, y = rotate(pose, twist)
     return x + pose[1] * twist[2], y - pose[0] * twist[2], twist[2]

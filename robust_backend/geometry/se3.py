@@ -87,6 +87,19 @@ def screw(twist: Components) -> Components:
     return x, y, z, pose[3], pose[4], pose[5], pose[6]
 
 
+def curl(pose: Components, tangent: Components) -> Any:
+    """The second-order coefficient in the inverse of the rotation's Jacobian."""
+    angle = norm(tail(tangent)) + TINY
+    half_cotangent = 0.5 * angle * np.abs(pose[6]) / (norm(tail(pose)) + 0.5 * TINY)
+    return (1 - half_cotangent) / (angle * angle + 1e-16)
+
+
+def unscrew(pose: Components) -> Components:
+    tangent = log(pose)
+    x, y, z = turned(head(pose), tail(tangent), -0.5, curl(pose, tangent))
+    return x, y, z, tangent[3], tangent[4], tangent[5]
+
+
 def adjoint(pose: Components, twist: Components) -> Components:
     x, y, z = rotate(pose, twist)
     turn = rotate(pose, tail(twist))
@@ -103,9 +116,7 @@ def row_times_adjoint(row: Components, pose: Components) -> Components:
 
 def row_times_log_jacobian(row: Components, pose: Components, tangent: Components) -> Components:
     x, y, z = unrotate(pose, row)
-    angle = norm(tail(tangent)) + TINY
-    half_cotangent = 0.5 * angle * np.abs(pose[6]) / (norm(tail(pose)) + 0.5 * TINY)
-    turn = turned(tail(row), tail(tangent), -0.5, (1 - half_cotangent) / (angle * angle + 1e-16))
+    turn = turned(tail(row), tail(tangent), -0.5, curl(pose, tangent))
     return x, y, z, turn[0], turn[1], turn[2]
 
 

@@ -1,0 +1,278 @@
+"""The online interface: add edges, update, and read poses and verdicts."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robust_backend import embedding
+from robust_backend.config import Config
+from robust_backend.errors import InputError
+from robust_backend.geometry import arrays
+from robust_backend.graph import Graph, Kind
+from robust_backend.result import Event, Health, Result
+from robust_backend.robust import overrides, segments
+from robust_backend.robust.checks import LONGEST, add_edge
+from robust_backend.robust.ledger import Ledger
+from robust_backend.robust.pipeline import Pipeline
+from robust_backend.robust.tables import CLOSURE, GRAVITY, ODOMETRY, PRIOR
+from robust_backend.robust.transcript import Transcript
+from robust_backend.solver.tables import NONE, WORLD
+
+
+class Backend:
+    """A pose graph that judges its edges and re-optimises incrementally.
+
+    A pose is (x, y, yaw) or (x, y, z, qx, qy, qz, qw). Information is translation first, then
+    rotation in radians. Each `add_` method returns the edge's row in the result. Bad values make
+    an edge `invalid`, with a reason; only an argument of the wrong shape or type raises.
+
+    Pass `odometry_scale_known=False` if the odometry's information is right in shape but a guess
+    in size. One thread may use a Backend at a time.
+    """
+
+    def __init__(
+        self, dimension: int = 3, config: Config | None = None, *, odometry_scale_known: bool = True
+    ) -> None:
+        if dimension not in (2, 3):
+            raise InputError(f"dimension must be 2 or 3, not {dimension!r}")
+        config = config or Config()
+        self.dimension = int(dimension)
+        self._planar = config.planar and dimension == 3
+        self._dof, self._width = (3, 3) if dimension == 2 else (6, 7)
+        self._ledger = ledger = Ledger(2 if self._planar else self.dimension, config)
+        self._solver = ledger.solver
+        self._pipeline = Pipeline(ledger, not odometry_scale_known)
+        self._transcript = Transcript(ledger, self.dimension)
+        self._rows: dict[int, int] = {}  # the solver's row for each id
+        self._edges = 0
+        self._staged = tuple(ledger.bench[name] for name in ("measurement", "information", "arm"))
+
+    @property
+    def config(self) -> Config:
+        return self._ledger.config
+
+    def __contains__(self, pose_id: object) -> bool:
+        return pose_id in self._rows
+
+    def add_pose(self, pose_id: int, pose: ArrayLike) -> None:
+        """Start a segment at a guess. The first is the map; others are unplaced until tied to it."""
+        pose_id, point = _checked_id(pose_id), _shaped(pose, (self._width,), "a pose")
+        length = np.linalg.norm(point[3:]) if self.dimension == 3 else 1.0
+        if pose_id in self._rows:
+            raise InputError(f"pose {pose_id} exists already")
+        if not (np.abs(point) <= LONGEST).all() or length < 1e-3:
+            raise InputError(f"pose {pose_id} is not finite, or its quaternion has no length")
+        point = np.r_[point[:3], point[3:] / length]
+        self._rows[pose_id] = self._ledger.add_segment(
+            arrays.to_2d(point) if self._planar else point
+        )
+        self._transcript.ids.append(pose_id)
+
+    def add_odometry(
+        self, i: int, j: int, measurement: ArrayLike, information: ArrayLike | None = None
+    ) -> int:
+        """Add pose `j` as seen from pose `i`, creating whichever is new.
+
+        If both are new, they start a segment where the latest pose is.
+        """
+        rows = self._rows
+        if i not in rows and j not in rows and i != j:
+            _checked_id(j)
+            _shaped(measurement, (self._width,), "a measurement")
+            self.add_pose(
+                i, self.pose(self._transcript.ids[-1]) if rows else arrays.identity(self.dimension)
+            )
+        new = len(rows) + 1
+        source, target = rows.get(i, new), rows.get(j, new)
+        if source == target == new:
+            source = target = WORLD
+        return self._add(ODOMETRY, i, j, source, target, measurement, information)
+
+    def add_loop_closure(
+        self, i: int, j: int, measurement: ArrayLike, information: ArrayLike | None = None
+    ) -> int:
+        """Offer pose `j` as seen from pose `i`. It may be false. With no information, it is learned."""
+        return self._add(
+            CLOSURE,
+            i,
+            j,
+            self._rows.get(i, NONE),
+            self._rows.get(j, NONE),
+            measurement,
+            information,
+        )
+
+    def add_pose_prior(self, i: int, pose: ArrayLike, information: ArrayLike) -> int:
+        """Offer a pose in the world. The information is in that pose's frame, and may lack rank."""
+        pose = _shaped(pose, (self._width,), "a pose")
+        information = _shaped(information, (self._dof, self._dof), "information")
+        side = self.dimension
+        if not information[side:].any() and np.isfinite(pose).all():
+            turn = arrays.rotation_matrices(
+                np.r_[pose[:3], pose[3:] / (np.linalg.norm(pose[3:]) or 1)]
+            )
+            return self.add_position_prior(
+                i, pose[:side], turn @ information[:side, :side] @ turn.T
+            )
+        return self._add(PRIOR, i, i, WORLD, self._rows.get(i, NONE), pose, information)
+
+    def add_position_prior(
+        self,
+        i: int,
+        position: ArrayLike,
+        information: ArrayLike,
+        *,
+        offset: ArrayLike | None = None,
+        kind: Kind = Kind.PRIOR,
+    ) -> int:
+        """Offer the world position of the body's point `offset`. The information may lack rank."""
+        if kind not in (Kind.PRIOR, Kind.GNSS):
+            raise InputError(f"a position's kind must be PRIOR or GNSS, not {kind!r}")
+        side, pose, full = (
+            self.dimension,
+            arrays.identity(self.dimension),
+            np.zeros((self._dof, self._dof)),
+        )
+        pose[:side] = _shaped(position, (side,), "a position")
+        full[:side, :side] = _shaped(information, (side, side), "a position's information")
+        arm = self._staged[2]
+        arm[:side] = 0.0 if offset is None else _shaped(offset, (side,), "an offset")
+        try:
+            return self._add(int(kind), i, i, WORLD, self._rows.get(i, NONE), pose, full)
+        finally:
+            arm[:] = 0.0
+
+    def add_gravity(self, i: int, up: ArrayLike, sigma: float) -> int:
+        """Offer the direction of up in the body's frame, good to `sigma` radians."""
+        if self.dimension == 2 or self._planar:
+            raise InputError("gravity needs dimension 3, without `planar`")
+        with np.errstate(divide="ignore", over="ignore"):
+            information = (
+                np.diag([0, 0, 0, 1, 1, 0]) * np.float64(sigma if sigma > 0 else np.nan) ** -2.0
+            )
+        measurement = np.r_[_shaped(up, (3,), "up"), 0, 0, 0, 1]
+        return self._add(GRAVITY, i, i, WORLD, self._rows.get(i, NONE), measurement, information)
+
+    def _add(
+        self,
+        kind: int,
+        i: int,
+        j: int,
+        source: int,
+        target: int,
+        measurement: Any,
+        information: Any,
+    ) -> int:
+        ledger, rows, row = self._ledger, self._rows, self._edges
+        new = len(rows) + 1
+        if type(i) is not int or type(j) is not int or (i | j) >> 64:
+            i, j = _checked_id(i), _checked_id(j)
+        measurement = _shaped(measurement, (self._width,), "a measurement")
+        if information is not None:
+            information = _shaped(information, (self._dof, self._dof), "information")
+        stated = measurement, information
+        if self._planar:
+            measurement = embedding.flatten_poses(measurement)
+            information = (
+                None if information is None else embedding.flatten_information(information)
+            )
+        if row >= ledger.edge_room or new >= ledger.pose_room:
+            ledger.reserve(new + (new in (source, target)), row + 1)
+        self._staged[0][:] = measurement
+        self._staged[1][:] = np.nan if information is None else information
+        self._edges += 1
+        if not add_edge(ledger.court, source, target, kind):
+            self._transcript.keep_refused(row, i, j, *stated)
+        elif new in (source, target):
+            rows[i if source == new else j] = new
+            self._transcript.ids.append(i if source == new else j)
+        return row
+
+    def trust(self, row: int) -> None:
+        """Accept an edge at full weight, beyond review."""
+        overrides.trust(self._pipeline, self._checked_row(row))
+
+    def veto(self, row: int) -> None:
+        """Reject an edge, beyond review. Odometry cannot be vetoed."""
+        overrides.veto(self._pipeline, self._checked_row(row))
+
+    def configure(self, config: Config) -> None:
+        """Change the settings. A new gate judges every edge again, at the next update."""
+        if config.planar != self.config.planar:
+            raise InputError("planar is fixed at the start")
+        overrides.configure(self._ledger, config)
+
+    def update(self) -> None:
+        """Judge what is new, review a little of what is old, and re-optimise incrementally."""
+        self._pipeline.update()
+
+    def pose(self, pose_id: int) -> np.ndarray:
+        """The current estimate."""
+        pose = self._solver.estimate(self._row(pose_id))
+        return arrays.to_3d(pose) if self._planar else pose
+
+    def covariance(self, pose_id: int) -> np.ndarray:
+        """The pose's marginal in its own frame, under the present weights and the learned noise."""
+        return self.joint_covariance(pose_id)
+
+    def joint_covariance(self, *pose_ids: int) -> np.ndarray:
+        """The joint marginal of some poses, a block for each."""
+        covariance = self._solver.pose_covariance([self._row(pose_id) for pose_id in pose_ids])
+        covariance *= self._ledger.noise["scale"][CLOSURE]
+        return embedding.lift_matrices(covariance, embedding.FLAT) if self._planar else covariance
+
+    def placed(self, pose_id: int) -> bool:
+        """Is the pose tied to the map, by odometry, closures or absolute references?"""
+        return bool(
+            segments.placed(self._ledger)[self._solver.poses["segment"][self._row(pose_id)]]
+        )
+
+    def events(self) -> list[Event]:
+        """The verdicts made or changed since the last call. Plain odometry gives none."""
+        return self._transcript.events()
+
+    def health(self) -> Health:
+        return self._transcript.health()
+
+    def snapshot(self) -> Result:
+        """The live state, with no further review or solving."""
+        return self._transcript.result(converged=False)
+
+    def result(self) -> Result:
+        """Review every verdict and converge. Adding may go on afterwards."""
+        return self._transcript.result(self._pipeline.finish() if self._rows else True)
+
+    def graph(self) -> Graph:
+        """All that was added, with the current poses as its vertices."""
+        return self._transcript.graph()
+
+    def _row(self, pose_id: int) -> int:
+        try:
+            return self._rows[pose_id]
+        except KeyError:
+            raise InputError(f"there is no pose {pose_id!r}") from None
+
+    def _checked_row(self, row: int) -> int:
+        if not 0 <= row < self._edges:
+            raise InputError(f"there is no edge in row {row}")
+        return int(row)
+
+
+def _checked_id(value: Any) -> int:
+    if not hasattr(value, "__index__") or not 0 <= operator.index(value) < 2**64:
+        raise InputError(f"an id must be an unsigned 64-bit integer, not {value!r}")
+    return operator.index(value)
+
+
+def _shaped(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+    try:
+        array = np.asarray(values, float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be numbers in the shape {shape}") from None
+    if array.shape != shape:
+        raise InputError(f"{name} must have the shape {shape}, not {array.shape}")
+    return array

@@ -1,0 +1,225 @@
+"""Solving a whole graph, by the same pipeline that runs online."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robust_backend import embedding
+from robust_backend.config import Config
+from robust_backend.errors import InputError
+from robust_backend.geometry import arrays
+from robust_backend.graph import Graph
+from robust_backend.result import Result
+from robust_backend.robust import methods, overrides, segments
+from robust_backend.robust.checks import LONGEST, add_edges
+from robust_backend.robust.ledger import Ledger
+from robust_backend.robust.pipeline import Pipeline
+from robust_backend.robust.tables import ACCEPTED, CLOSURE, ODOMETRY, UNHEARD, Reason
+from robust_backend.robust.transcript import Transcript
+from robust_backend.solver.optimise import start_chordal
+from robust_backend.solver.tables import WORLD
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """A graph's edges in the order in which a robot would have made them."""
+
+    ids: np.ndarray  # ascending; the solver's row for ids[k] is k + 1
+    rows: np.ndarray  # the graph's row for each arrival
+    ends: np.ndarray  # (m, 2) solver rows
+    columns: tuple[np.ndarray, ...]  # kinds, measurements, information and arms, for `add_edges`
+    creates: np.ndarray  # by solver row: is the pose's first edge meant to create it?
+
+    @classmethod
+    def of(cls, graph: Graph, planar: bool) -> Arrivals:
+        pairs, kinds = (
+            np.asarray(graph.pairs, np.uint64).reshape(-1, 2),
+            np.asarray(graph.kinds, np.uint8),
+        )
+        ids, index = np.unique(
+            np.r_[pairs.ravel(), np.asarray(graph.vertex_ids, np.uint64)], return_inverse=True
+        )
+        ends = 1 + index[: pairs.size].reshape(-1, 2).astype(np.int64)
+        ends[kinds > CLOSURE, 0] = WORLD
+        early, late = np.minimum(*ends.T), np.maximum(*ends.T)
+        chained = np.zeros(len(ids) + 1, bool)
+        chained[ends[kinds == ODOMETRY]] = True
+        # A pose with no odometry at all hangs from its closure to the nearest earlier pose.
+        rows = np.lexsort((np.where(chained[late], 0, -early), early == late, kinds, late))
+        creates = ~chained
+        creates[late[kinds == ODOMETRY]] = True
+        measurements, information = graph.measurements[rows], graph.information[rows]
+        if planar:
+            measurements, information = (
+                embedding.flatten_poses(measurements),
+                embedding.flatten_information(information),
+            )
+        arms = np.zeros((len(rows), 3))
+        if graph.offsets is not None:
+            arms[:, : graph.dimension] = graph.offsets[rows]
+        numbers = (np.ascontiguousarray(column, float) for column in (measurements, information))
+        return cls(ids, rows, ends[rows], (kinds[rows], *numbers, arms), creates)
+
+
+class Feeder:
+    """Adds the arrivals to a ledger, and starts a segment wherever no edge creates a pose."""
+
+    def __init__(self, graph: Graph, arrivals: Arrivals, ledger: Ledger) -> None:
+        self.arrivals, self.ledger, self.added = arrivals, ledger, 0
+        self.guesses = np.full((len(arrivals.ids) + 1, ledger.solver.width), np.nan)
+        if len(graph.vertex_ids):
+            poses = np.array(graph.vertex_poses, float)
+            poses = (
+                poses
+                if graph.dimension == ledger.solver.dimension
+                else embedding.flatten_poses(poses)
+            )
+            self.guesses[
+                1 + np.searchsorted(arrivals.ids, np.asarray(graph.vertex_ids, np.uint64))
+            ] = poses
+        self.late = arrivals.ends.max(1, initial=0)
+
+    def guess(self, index: int) -> np.ndarray | None:
+        """A pose's vertex, if it has a usable one."""
+        pose = self.guesses[index]
+        length = np.linalg.norm(pose[3:]) if len(pose) == 7 else 1.0
+        return (
+            np.r_[pose[:3], pose[3:] / length]
+            if (np.abs(pose) <= LONGEST).all() and length > 1e-3
+            else None
+        )
+
+    def start_segments(self, last: int) -> None:
+        solver = self.ledger.solver
+        for index in range(solver.tally["poses"], last + 1):
+            guess = self.guess(index)
+            self.ledger.add_segment(solver.estimate(index - 1) if guess is None else guess)
+
+    def feed(self, stop: int) -> None:
+        arrivals = self.arrivals
+        while self.added < stop:
+            self.added = add_edges(
+                self.ledger.court,
+                arrivals.ends,
+                *arrivals.columns,
+                arrivals.creates,
+                self.added,
+                stop,
+            )
+            if self.added < stop:
+                late = int(self.late[self.added])
+                self.start_segments(late - 1 if late > self.ledger.solver.tally["poses"] else late)
+
+
+def solve(
+    graph: Graph,
+    config: Config | None = None,
+    *,
+    online: bool = False,
+    progress: Progress | None = None,
+) -> Result:
+    """Judge and optimise a graph. With `online`, update after every pose and time each update."""
+    config = config or Config()
+    planar = config.planar and graph.dimension == 3
+    arrivals = Arrivals.of(graph, planar)
+    if not len(arrivals.ids):
+        raise InputError("the graph has no poses")
+    ledger = Ledger(2 if planar else graph.dimension, config)
+    ledger.reserve(len(arrivals.ids) + 1, len(arrivals.rows))
+    feeder, pipeline = (
+        Feeder(graph, arrivals, ledger),
+        Pipeline(ledger, not graph.odometry_scale_known),
+    )
+    seconds = None
+    marks = (
+        np.zeros(len(arrivals.rows)) if graph.overrides is None else graph.overrides[arrivals.rows]
+    )
+    if config.gate == "none" and not online and not marks.any() and (graph.kinds <= CLOSURE).all():
+        converged = _solve_at_once(feeder)
+    else:
+        seconds = _solve_in_order(feeder, pipeline, marks, online, progress)
+        converged = pipeline.finish()
+    if progress:
+        progress(len(arrivals.ids), len(arrivals.ids))
+    transcript = Transcript(ledger, graph.dimension)
+    transcript.ids.frombytes(arrivals.ids.tobytes())
+    _fix_gauge(feeder, graph.fixed)
+    result = transcript.result(converged, np.argsort(arrivals.rows))
+    return replace(
+        result, pairs=np.array(graph.pairs, np.uint64).reshape(-1, 2), update_seconds=seconds
+    )
+
+
+def _solve_in_order(
+    feeder: Feeder, pipeline: Pipeline, marks: np.ndarray, online: bool, progress: Progress | None
+) -> np.ndarray | None:
+    poses = len(feeder.arrivals.ids)
+    stops = np.searchsorted(feeder.late, np.arange(1, poses + 1), side="right").tolist()
+    marked = np.flatnonzero(marks).tolist()[::-1]
+    seconds = np.zeros(poses)
+    for index, stop in enumerate(stops):
+        began = time.perf_counter()
+        feeder.feed(stop)
+        feeder.start_segments(index + 1)
+        pipeline.update()
+        while marked and marked[-1] < stop:
+            row = marked.pop()
+            (overrides.trust if marks[row] > 0 else overrides.veto)(pipeline, row)
+        seconds[index] = time.perf_counter() - began
+        if progress and index % 256 == 0:
+            progress(index, poses)
+    return seconds if online else None
+
+
+def _solve_at_once(feeder: Feeder) -> bool:
+    """With no gate there is nothing to judge in order. Kernels start from odometry, not chords."""
+    ledger, solver = feeder.ledger, feeder.ledger.solver
+    feeder.feed(len(feeder.late))
+    feeder.start_segments(len(feeder.arrivals.ids))
+    ledger.bench["heard"] = ledger.bench["docket_size"]
+    rows = ledger.docket()
+    ledger.verdicts["settled"][rows] = ledger.verdicts["kind"][rows] == ODOMETRY
+    if len(solver.segments) > 1:
+        for row in rows[
+            np.argsort(
+                np.abs(solver.edges["source"][rows] - solver.edges["target"][rows]), kind="stable"
+            )
+        ]:
+            if ledger.apart(row):
+                segments.join(ledger, row, Reason.TAKEN)
+    ledger.rule(rows[ledger.verdicts["status"][rows] == UNHEARD], ACCEPTED, Reason.TAKEN)
+    plain = ledger.config.kernel == "none" and ledger.config.method != "switchable"
+    if plain:
+        start_chordal(solver)
+    return methods.converge(ledger, reorder=not plain)
+
+
+def _fix_gauge(feeder: Feeder, fixed: int | None) -> None:
+    """Move the fixed pose's component back onto its vertex, unless references have placed it."""
+    ledger, solver, ids = feeder.ledger, feeder.ledger.solver, feeder.arrivals.ids
+    index = 1 + int(np.searchsorted(ids, np.uint64(fixed or 0)))
+    if fixed is None or index > len(ids) or ids[index - 1] != fixed or index == 1:
+        return
+    segment, guess = solver.poses["segment"][index], feeder.guess(index)
+    ledger.home = int(segment)
+    if guess is not None and np.array_equal(
+        solver.segments["hold"][segments.components(ledger)[segment]],
+        segments.RIGID * np.eye(solver.dof),
+    ):
+        solver.move(
+            segments.members(ledger, index),
+            arrays.compose(guess, arrays.inverse(solver.estimate(index))),
+        )
+
+
+def warm_up(dimension: int) -> None:
+    """Compile, or load from the cache, all that a graph of this dimension can need."""
+    from robust_backend.robust.warmup import compile_all
+
+    compile_all(dimension)

@@ -1,0 +1,353 @@
+"""The compiled loop of an update: screen what is new, then audit a few old verdicts.
+
+It decides the common cases, and hands the rare ones to Python by returning a request.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.geometry import group
+from robust_backend.geometry.se2 import Components
+from robust_backend.robust.evidence import base_rate, odds, reach_of, test
+from robust_backend.robust.noise import leverage_class, teach
+from robust_backend.robust.rulings import rule, weight_for
+from robust_backend.robust.support import AGREES, WINDOW, agreement, find_partner, run_support
+from robust_backend.robust.tables import (
+    ACCEPTED,
+    CHI_SQUARE,
+    CLOSURE,
+    DONE,
+    EVIDENCE,
+    GRAVITY,
+    JOIN,
+    LEVELLED,
+    LOCATED,
+    NO_GATE,
+    ODOMETRY,
+    PENDING,
+    PLACE,
+    REJECTED,
+    REVIEW,
+    SOLVE,
+    STRAIN,
+    UNHEARD,
+    Court,
+    Reason,
+)
+from robust_backend.solver.incremental import LONGEST_TAIL
+from robust_backend.solver.jit import Record, entry, fixed, inner, leaf
+from robust_backend.solver.residuals import chi_square, residual
+from robust_backend.solver.substitution import current
+from robust_backend.solver.tables import NONE, WORLD, State
+from robust_backend.solver.tree import set_weight
+
+CONVINCING = 3.0  # log-odds that a closure needs to move the map far at once
+REVOKE = -2.0  # log-odds below which an accepted edge is withdrawn
+HOPELESS = -12.0  # log-odds below which a rejected edge is tested again only if the map changes
+PATIENCE = 30  # updates for which a weak candidate waits to be supported or contradicted
+FEW_SAMPLES = 8  # with fewer, the noise is still unknown
+MOST_REVERSALS = 4
+LONG_STREAK = 16  # absolute references refused in a row, after which the map itself is doubted
+RECENT = 32  # the latest edges, to which half of the audit's visits go
+
+
+@leaf
+def _is_comparable(edge: Record, verdict: Record, poses: np.ndarray, segments: np.ndarray) -> bool:
+    """Does the map say anything yet about what this edge measures?"""
+    target = segments[poses[edge.target].segment]
+    if edge.source == WORLD:
+        return target.references & (LEVELLED if verdict.kind == GRAVITY else LOCATED) != 0
+    return segments[poses[edge.source].segment].frame == target.frame
+
+
+@inner
+def _error(state: State, edge: Record) -> Components:
+    return residual(
+        edge, current(state, np.int64(edge.source)), current(state, np.int64(edge.target))
+    )
+
+
+@leaf
+def _rough_error(edge: Record, poses: np.ndarray) -> Components:
+    """The error as of the last sweep, which costs no solving."""
+    source, target = poses[edge.source], poses[edge.target]
+    at_source = group.retract(fixed(source.point), fixed(source.swept))
+    return residual(edge, at_source, group.retract(fixed(target.point), fixed(target.swept)))
+
+
+@inner
+def _is_wild(court: Court, row: int) -> bool:
+    """Among mostly false closures, one that misses by much of the map is not worth a marginal."""
+    state, bench, verdict = court.state, court.bench[0], court.verdicts[row]
+    noise, edge = court.noise[CLOSURE], state.edges[row]
+    if (
+        verdict.kind != CLOSURE
+        or verdict.status == ACCEPTED
+        or noise.samples < FEW_SAMPLES
+        or base_rate(noise) > -1
+    ):
+        return False
+    distance, angle = group.lengths(_rough_error(edge, state.poses))
+    if distance < 0.2 * reach_of(edge, state.poses, court.tracks, bench) + 1 and angle < 1:
+        return False
+    verdict.distance = distance
+    verdict.angle = angle
+    verdict.evidence = 2 * HOPELESS
+    verdict.epoch = bench.epoch
+    return True
+
+
+@leaf
+def _decide(verdict: Record, noise: Record, bench: Record) -> tuple[int, int]:
+    """The status and reason that an edge's findings call for."""
+    if bench.gate == CHI_SQUARE:
+        if verdict.square * verdict.rank <= bench.gate_limits[verdict.rank]:
+            return ACCEPTED, Reason.WITHIN_GATE.value
+        return REJECTED, Reason.OUTSIDE_GATE.value
+    belief = odds(verdict, noise)
+    if verdict.status == ACCEPTED:
+        if belief + verdict.support < REVOKE:
+            return REJECTED, Reason.CONTRADICTED.value
+        return ACCEPTED, np.int64(verdict.reason)
+    risky = leverage_class(np.float64(verdict.leverage)) >= 2 or noise.samples < FEW_SAMPLES
+    if belief > (CONVINCING if risky and verdict.kind == CLOSURE else 0.0) + verdict.reversals:
+        return ACCEPTED, Reason.FITS.value
+    waited = bench.final or bench.updates - verdict.arrived >= PATIENCE
+    if waited and belief > verdict.reversals:
+        return ACCEPTED, Reason.UNCONTRADICTED.value
+    if not waited and risky and verdict.status != REJECTED and belief > -CONVINCING:
+        return PENDING, Reason.WEAK.value
+    revoked = (
+        verdict.reason == Reason.CONTRADICTED.value or verdict.reason == Reason.OUTWEIGHED.value
+    )
+    return REJECTED, np.int64(verdict.reason) if revoked else Reason.MISFIT.value
+
+
+@inner
+def _try(court: Court, row: int) -> int:
+    """Test an edge and rule on it. One that moves the map far is solved before the next is tried."""
+    verdict, bench, edge = court.verdicts[row], court.bench[0], court.state.edges[row]
+    noise, was_accepted = court.noise[verdict.kind], verdict.status == ACCEPTED
+    if bench.gate == EVIDENCE and _is_wild(court, row):
+        status, reason = REJECTED, Reason.WILD.value
+    elif test(court, row):
+        status, reason = _decide(verdict, noise, bench)
+    elif was_accepted:
+        return DONE
+    else:
+        status, reason = REJECTED, Reason.MISFIT.value
+    if was_accepted and status == ACCEPTED:
+        return DONE
+    weight = 0.0
+    if status == ACCEPTED:
+        known = noise.samples >= FEW_SAMPLES or not bench.learn
+        weight = weight_for(bench.strain, verdict, noise, bench) if known else 1.0
+        verdict.support = 0.0
+    rule(court, row, status, reason, weight)
+    moves = leverage_class(np.float64(verdict.leverage)) >= 2 or verdict.sigmas > 3
+    return SOLVE if was_accepted or (status == ACCEPTED and moves) else DONE
+
+
+@inner
+def _seek_support(court: Court, row: int) -> int:
+    """Put a new closure in its run, and ask for a review each time the run's support doubles."""
+    verdicts, bench, noise = court.verdicts, court.bench[0], court.noise[CLOSURE]
+    verdict = verdicts[row]
+    partner, near = find_partner(court, row)
+    verdict.run_size = 1
+    if partner == NONE:
+        return DONE
+    evidence = np.inf if verdict.status == ACCEPTED else agreement(court, partner, row)
+    if evidence < AGREES:
+        return DONE
+    if not near:
+        return REVIEW if evidence > AGREES + np.log(WINDOW) - min(base_rate(noise), 0.0) else DONE
+    verdict.run = verdicts[partner].run
+    first = verdicts[verdict.run]
+    first.run_size += 1
+    if verdict.status == ACCEPTED:
+        return DONE
+    bench.refused_in_runs += 1
+    support = run_support(np.int64(first.run_size), noise, bench)
+    carried = verdict.reason == Reason.UNPLACED.value or odds(verdict, noise) + support > CONVINCING
+    if first.run_size >= 2 * first.reviewed or (carried and first.run_size < WINDOW):
+        first.reviewed = min(first.run_size, 0.5 * (first.run_size + 8))
+        return REVIEW
+    return DONE
+
+
+@leaf
+def _is_surprise(verdict: Record, noise: Record) -> bool:
+    """Was a closure accepted with a correction far beyond the drift that was expected?"""
+    sigmas = verdict.sigmas if noise.samples > FEW_SAMPLES else np.sqrt(verdict.square)
+    return sigmas > 4 and (verdict.angle > 0.1 or verdict.distance > 2)
+
+
+@inner
+def _screen(court: Court, row: int) -> int:
+    """The first verdict on an edge."""
+    state, verdict, bench = court.state, court.verdicts[row], court.bench[0]
+    edge, noise = state.edges[row], court.noise[verdict.kind]
+    verdict.arrived = bench.updates
+    if verdict.status != UNHEARD:
+        return DONE  # an operator got there first
+    comparable = _is_comparable(edge, verdict, state.poses, state.segments)
+    request = DONE
+    if not comparable:
+        waiting = Reason.UNPLACED.value if verdict.kind <= CLOSURE else Reason.UNALIGNED.value
+        rule(court, row, np.int64(PENDING), waiting, 0.0)
+        if verdict.kind == ODOMETRY or (verdict.kind == CLOSURE and bench.gate == NO_GATE):
+            return JOIN
+    elif bench.gate == NO_GATE or verdict.kind == ODOMETRY:
+        verdict.settled = verdict.kind == ODOMETRY
+        weight = (
+            weight_for(chi_square(edge, _error(state, edge)), verdict, noise, bench)
+            if bench.kernel
+            else 1.0
+        )
+        rule(court, row, np.int64(ACCEPTED), Reason.TAKEN.value, weight)
+    else:
+        request = _try(court, row)
+    if verdict.kind > CLOSURE:
+        bench.references += 1
+        noise.streak = noise.streak + 1 if verdict.status == REJECTED else 0
+        doubted = noise.streak > 0 and noise.streak % LONG_STREAK == 0
+        return PLACE if doubted or not comparable or bench.references >= bench.place_at else request
+    if verdict.kind == ODOMETRY or (comparable and bench.gate != EVIDENCE):
+        return request
+    request = max(request, _seek_support(court, row))
+    if verdict.status == ACCEPTED and _is_surprise(verdict, noise):
+        bench.watch = 3
+        return STRAIN
+    if verdict.status == ACCEPTED and verdict.run == row and bench.watch > 0:
+        bench.watch -= 1
+        return STRAIN
+    return request
+
+
+@inner
+def _reweight(court: Court, row: int) -> None:
+    """Follow the kernel when it asks for a clearly different weight."""
+    state, verdict, bench = court.state, court.verdicts[row], court.bench[0]
+    edge, noise = state.edges[row], court.noise[min(max(verdict.kind, CLOSURE), GRAVITY)]
+    rough = weight_for(chi_square(edge, _rough_error(edge, state.poses)), verdict, noise, bench)
+    if abs(rough - edge.weight) <= 0.2 * max(rough, edge.weight):
+        return
+    weight = weight_for(chi_square(edge, _error(state, edge)), verdict, noise, bench)
+    if abs(weight - edge.weight) > 0.2 * max(weight, edge.weight):
+        bench.dirty |= abs(weight - edge.weight) > 0.5
+        bench.first_changed = min(bench.first_changed, row)
+        set_weight(state, row, weight)
+        if weight < 0.5:
+            verdict.due = 0
+
+
+@leaf
+def _needs_retest(
+    edge: Record, verdict: Record, poses: np.ndarray, noise: Record, bench: Record
+) -> bool:
+    due = bench.docket_size >= verdict.due
+    reopened = verdict.epoch != bench.epoch
+    if verdict.status == ACCEPTED:
+        doubtful = (
+            leverage_class(np.float64(verdict.leverage)) >= 1
+            or verdict.sigmas > 2
+            or edge.weight < 0.5
+        )
+        return (due or reopened) and (doubtful or verdict.place < 4 * FEW_SAMPLES)
+    if verdict.status == PENDING:
+        overdue = bench.final or bench.updates - verdict.arrived >= PATIENCE
+        if overdue or verdict.reason != Reason.WEAK.value:
+            return True
+    if verdict.reversals > MOST_REVERSALS:
+        return False
+    if reopened or (due and odds(verdict, noise) > HOPELESS):
+        return True
+    distance, angle = group.lengths(_rough_error(edge, poses))
+    return distance < 0.5 * verdict.distance or (
+        angle < 0.5 * verdict.angle
+        and distance < verdict.distance > 0
+        and angle + 0.05 < verdict.angle
+    )
+
+
+@inner
+def _visit(court: Court, row: int) -> int:
+    """Look at an old verdict cheaply, and test it again if there is cause."""
+    state, verdict, bench = court.state, court.verdicts[row], court.bench[0]
+    edge, noise = state.edges[row], court.noise[verdict.kind]
+    if verdict.settled or not _is_comparable(edge, verdict, state.poses, state.segments):
+        return DONE
+    known = bench.gate != EVIDENCE or not bench.learn or noise.samples >= FEW_SAMPLES
+    if verdict.status == ACCEPTED and bench.kernel and known and not bench.final:
+        _reweight(court, row)
+    if bench.gate == NO_GATE or (bench.gate == CHI_SQUARE and verdict.status != PENDING):
+        return DONE
+    return _try(court, row) if _needs_retest(edge, verdict, state.poses, noise, bench) else DONE
+
+
+@inner
+def _audit(court: Court) -> int:
+    """Spend the credit on visits: half to the latest edges, half to all of them in turn."""
+    bench, verdicts = court.bench[0], court.verdicts
+    while bench.credit > 0 and bench.heard > 0:
+        bench.credit -= 1
+        if bench.credit % 2:
+            if bench.recent_cursor >= bench.heard:
+                bench.recent_cursor = max(bench.heard - RECENT, 0)
+            place = bench.recent_cursor
+            bench.recent_cursor += 1
+        else:
+            place = bench.global_cursor % bench.heard
+            bench.global_cursor = place + 1
+        if bench.robust_odometry:
+            bench.odometry_cursor = (bench.odometry_cursor + 1) % court.state.tally[0].edges
+            odometry = verdicts[bench.odometry_cursor]
+            if (
+                odometry.kind == ODOMETRY
+                and odometry.status == ACCEPTED
+                and odometry.reason != Reason.SLIPPED.value
+            ):
+                _reweight(court, bench.odometry_cursor)
+        if _visit(court, np.int64(verdicts[place].docket)) != DONE:
+            return SOLVE
+    return SOLVE if bench.dirty else DONE
+
+
+@entry
+def judge(court: Court, fresh: bool) -> int:
+    """Work until there is a request for Python, or nothing left to do. `fresh` begins an update."""
+    bench, tally = court.bench[0], court.state.tally[0]
+    if fresh:
+        bench.updates += 1
+        bench.credit = min(bench.credit, 1000) + 2
+    if tally.poses - tally.factored > LONGEST_TAIL:
+        return SOLVE
+    while bench.heard < bench.docket_size:
+        bench.subject = court.verdicts[bench.heard].docket
+        bench.heard += 1
+        bench.credit += 2
+        request = _screen(court, bench.subject)
+        if request != DONE:
+            return request
+    return SOLVE if bench.dirty else _audit(court)
+
+
+@entry
+def revisit(court: Court, rows: np.ndarray, start: int) -> int:
+    """Visit edges from `start` on, until one needs a solve. Returns where to go on."""
+    for place in range(start, len(rows)):
+        if _visit(court, rows[place]) != DONE:
+            return place + 1
+    return len(rows)
+
+
+@entry
+def relearn(court: Court, rows: np.ndarray) -> None:
+    """Teach the noise model from leave-one-out tests of accepted edges."""
+    for row in rows:
+        verdict = court.verdicts[row]
+        if test(court, row):
+            verdict.lesson = verdict.square
+            teach(court.noise[verdict.kind], verdict, np.int64(1))

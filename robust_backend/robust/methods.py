@@ -1,0 +1,152 @@
+"""Whole-graph weights for the accepted edges: IRLS, graduated non-convexity, and switches."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.robust import kernels
+from robust_backend.robust.gate import FEW_SAMPLES
+from robust_backend.robust.ledger import Ledger
+from robust_backend.robust.rulings import WEAKEST_ODOMETRY
+from robust_backend.robust.tables import ACCEPTED, CLOSURE, NO_GATE, ODOMETRY, Reason
+from robust_backend.solver.optimise import Objective, minimise
+from robust_backend.solver.solver import Solver
+
+GNC_STEP = 1.4
+
+
+class Reweighted(Objective):
+    """The sum of rho over the edges that the kernel applies to. Other edges keep their weights."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        verdicts, bench, noise = ledger.verdicts, ledger.bench, ledger.noise
+        self.kernel = int(bench["kernel"])
+        kinds = np.maximum(verdicts["kind"], CLOSURE)
+        odometry = verdicts["kind"] == ODOMETRY
+        robust = np.where(
+            odometry,
+            bench["robust_odometry"] & (verdicts["reason"] != Reason.SLIPPED),
+            ~verdicts["settled"],
+        )
+        robust &= verdicts["status"] == ACCEPTED
+        self.rows = np.flatnonzero(robust)
+        self.fixed = np.where(robust, 0.0, ledger.solver.edges["weight"])
+        self.floor = WEAKEST_ODOMETRY * odometry[self.rows]
+        # Until the noise is known, only an error beyond the stated one can count as large.
+        scales = np.where(
+            noise["samples"] < FEW_SAMPLES, np.maximum(noise["scale"], 1.0), noise["scale"]
+        )
+        self.limits = (bench["kernel_limits"][verdicts["rank"]] * scales[kinds])[self.rows]
+
+    def cost(self, solver: Solver, chi2: np.ndarray, step: float) -> float:
+        return float(
+            self.fixed @ chi2
+            + self.limits @ kernels.kernel_cost(self.kernel, chi2[self.rows] / self.limits)
+        )
+
+    def commit(self, solver: Solver, chi2: np.ndarray, step: float) -> bool:
+        return self.apply(solver, kernels.solver_weight(self.kernel, chi2[self.rows] / self.limits))
+
+    def apply(self, solver: Solver, weights: np.ndarray) -> bool:
+        """Give the robust edges these weights. Returns whether one came or went."""
+        weights = np.maximum(weights, self.floor)
+        toggled = (weights > 0) != (solver.edges["weight"][self.rows] > 0)
+        solver.set_weights(self.rows[toggled], weights[toggled])
+        solver.edges["weight"][self.rows] = weights
+        return bool(toggled.any())
+
+
+class Switched(Reweighted):
+    """Each robust edge costs s^2 chi2 + c^2 (1 - s)^2, with its switch s a variable from 1.
+
+    A step is Gauss-Newton in poses and switches together. Each switch touches one edge, so it is
+    eliminated there, which softens that edge along its own error.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger)
+        self.switches = np.ones(len(self.rows))
+        self.errors = np.zeros((len(self.rows), ledger.solver.dof))
+
+    def _after(self, solver: Solver, chi2: np.ndarray, step: float) -> np.ndarray:
+        if step == 0:
+            return self.switches
+        squares = (self.errors**2).sum(1)
+        moves = np.einsum(
+            "ki,ki->k",
+            self.errors,
+            solver.linear_errors(self.rows) - solver.edges["error"][self.rows],
+        )
+        best = (self.limits - self.switches * moves / self.softening) / (squares + self.limits)
+        switches = np.clip(self.switches + step * (best - self.switches), 0.0, 1.0)
+        return np.where(
+            solver.edges["weight"][self.rows] > 0,
+            switches,
+            self.limits / (chi2[self.rows] + self.limits),
+        )
+
+    def cost(self, solver: Solver, chi2: np.ndarray, step: float) -> float:
+        switches = self._after(solver, chi2, step)
+        return float(
+            self.fixed @ chi2 + switches**2 @ chi2[self.rows] + self.limits @ (1 - switches) ** 2
+        )
+
+    def commit(self, solver: Solver, chi2: np.ndarray, step: float) -> bool:
+        self.switches = self._after(solver, chi2, step)
+        return self.apply(solver, self.switches**2 * (self.switches**2 >= kernels.MUTED))
+
+    def adjust(self, solver: Solver) -> None:
+        edges, rows = solver.edges, self.rows
+        self.errors = errors = edges["error"][rows]
+        squares = (errors**2).sum(1)
+        self.softening = np.sqrt(self.limits / (squares + self.limits))
+        along = np.einsum("ki,keij->kej", errors, edges["jacobians"][rows])
+        shrink = (1 - self.softening) / np.maximum(squares, 1e-300)
+        edges["jacobians"][rows] -= (
+            shrink[:, None, None, None] * errors[:, None, :, None] * along[:, :, None, :]
+        )
+        edges["error"][rows] = errors * (self.softening / np.maximum(self.switches, 1e-9))[:, None]
+
+
+def _graduate(ledger: Ledger, objective: Reweighted) -> None:
+    """Start from least squares, and sharpen a convex surrogate until it is the kernel."""
+    solver, kernel = ledger.solver, objective.kernel
+    objective.apply(solver, np.ones(len(objective.rows)))
+    minimise(solver, Objective(), 1e-3, 10)
+    ratios = solver.evaluate()[1][objective.rows] / objective.limits
+    widening = 2 * ratios.max(initial=0.0)
+    while widening > (1e-4 if kernel == kernels.TRUNCATED else 1.0):
+        if kernel == kernels.TRUNCATED:
+            sharpness = 1 / widening
+            weights = np.clip(
+                np.sqrt(sharpness * (sharpness + 1) / np.maximum(ratios, 1e-300)) - sharpness,
+                0.0,
+                1.0,
+            )
+        else:
+            weights = kernels.solver_weight(kernel, ratios / widening)
+        objective.apply(solver, weights)
+        minimise(solver, Objective(), 1e-3, 3)
+        ratios = solver.evaluate()[1][objective.rows] / objective.limits
+        widening /= GNC_STEP
+        if (weights * (1 - weights)).max() < 1e-4:
+            break
+
+
+def converge(ledger: Ledger, reorder: bool = True) -> bool:
+    """Optimise the whole graph by the configured method. Returns whether it converged."""
+    solver, method = ledger.solver, ledger.config.method
+    ledger.bench["dirty"] = False
+    ledger.bench["first_changed"] = 0
+    objective = Reweighted(ledger)
+    if objective.kernel == kernels.NONE or not len(objective.rows):
+        objective.apply(solver, np.ones(len(objective.rows)))
+        return minimise(solver, Objective(), reorder=reorder)
+    if method == "gnc":
+        _graduate(ledger, objective)
+    elif method == "switchable":
+        minimise(solver, Switched(ledger), 1e-6, 100)
+    # Reweighting converges slowly where it does all the work, with no gate before it.
+    return minimise(
+        solver, objective, *((1e-10, 500) if ledger.bench["gate"] == NO_GATE else (1e-5, 50))
+    )

@@ -1,0 +1,109 @@
+"""The algorithm: what happens in one update, and in the closing review."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.robust import calibration, methods, review, segments, slips
+from robust_backend.robust.gate import judge
+from robust_backend.robust.ledger import Ledger
+from robust_backend.robust.references import References
+from robust_backend.robust.tables import (
+    ACCEPTED,
+    CLOSURE,
+    DONE,
+    EVIDENCE,
+    JOIN,
+    NO_GATE,
+    PLACE,
+    REVIEW,
+    SOLVE,
+    Reason,
+)
+
+CLOSING_ROUNDS = 8
+
+
+class Pipeline:
+    """Screen new edges, solve, and review old verdicts, in bounded work."""
+
+    def __init__(self, ledger: Ledger, odometry_guessed: bool) -> None:
+        self.ledger, self.references = ledger, References(ledger)
+        self._odometry_guessed = odometry_guessed
+        self._surprises: list[int] = []  # closures that were accepted against expectation
+        self._calibrate_at = calibration.FEWEST
+        self._samples = ledger.noise["statuses"][CLOSURE]
+
+    def update(self) -> None:
+        ledger = self.ledger
+        request = judge(ledger.court, True)
+        while request != DONE:
+            if request == SOLVE:
+                ledger.solve()
+                if self._samples[ACCEPTED] >= self._calibrate_at:
+                    self._calibrate()
+            else:
+                self._answer(request, int(ledger.bench["subject"]))
+            request = judge(ledger.court, False)
+
+    def _answer(self, request: int, row: int) -> None:
+        ledger = self.ledger
+        if request == REVIEW:
+            review.review(ledger, row)
+        elif request == JOIN:
+            ledger.verdicts["settled"][row] = ledger.verdicts["kind"][row] != CLOSURE
+            segments.join(ledger, row, Reason.TAKEN)
+            ledger.solve()
+        elif request == PLACE:
+            self.references.place(row)
+        else:
+            if ledger.bench["watch"] == 3:
+                self._surprises.append(row)
+            self._explain(self._surprises[-1])
+
+    def _explain(self, surprise: int) -> None:
+        """A closure strains the map: blame a run of look-alikes or a slip, if either fits."""
+        ledger = self.ledger
+        if (
+            not review.retest_runs(ledger, surprise)
+            and ledger.verdicts["status"][surprise] == ACCEPTED
+        ):
+            slips.find(ledger, np.array([surprise]))
+
+    def _calibrate(self) -> bool:
+        self._calibrate_at = 2 * max(int(self._samples[ACCEPTED]), calibration.FEWEST)
+        return bool(self.ledger.bench["learn"]) and calibration.calibrate(
+            self.ledger, self._odometry_guessed
+        )
+
+    def finish(self) -> bool:
+        """Review every verdict with hindsight, then converge. Returns whether that succeeded."""
+        ledger, bench = self.ledger, self.ledger.bench
+        self.update()
+        bench["final"] = True
+        if bench["references"]:
+            self.references.finish()
+        if bench["gate"] != NO_GATE:
+            ledger.solve()
+            for _ in range(CLOSING_ROUNDS):
+                if not self._review_all():
+                    break
+        bench["final"] = False
+        return methods.converge(ledger)
+
+    def _review_all(self) -> bool:
+        """One round of the closing review. Returns whether anything changed."""
+        ledger, bench = self.ledger, self.ledger.bench
+        before = ledger.verdicts["status"] == ACCEPTED
+        bench["epoch"] += 1
+        ledger.audit_all()
+        changed = review.close_cases(ledger)
+        if bench["gate"] == EVIDENCE:
+            changed |= review.retest_runs(ledger, None, 32)
+            slips.recheck(ledger)
+            for surprise in self._surprises[-4:]:
+                self._explain(surprise)
+            changed |= self._calibrate()
+        segments.part(ledger)
+        ledger.solve()
+        return changed or bool((before != (ledger.verdicts["status"] == ACCEPTED)).any())

@@ -1,0 +1,122 @@
+"""Verdicts in words, each with its numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from robust_backend.robust.tables import CLOSURE, GRAVITY, Reason
+
+FIELDS = (
+    "reason",
+    "kind",
+    "distance",
+    "angle",
+    "sigmas",
+    "evidence",
+    "support",
+    "square",
+    "rank",
+    "other",
+)
+
+TEMPLATES = {
+    Reason.ODOMETRY: "odometry",
+    Reason.REPAIRED: "odometry with an unusable information matrix, which was replaced by a learned one",
+    Reason.SLIPPED: "this odometry slipped by {miss}: independent closures, such as {other}, agree against it, so it is weakened",
+    Reason.TAKEN: "taken at its word",
+    Reason.FITS: "fits the map: off by {miss}, {sigmas} times the expected error ({odds})",
+    Reason.WITHIN_GATE: "inside the chi-square gate: off by {miss}, innovation chi-square {chi2}",
+    Reason.SUPPORTED: "off by {miss}, {sigmas} times the expected error, but likelier with the closures that agree ({support}) than what stood against it",
+    Reason.UNCONTRADICTED: "weak evidence ({odds}), but nothing contradicts it: off by {miss}, {sigmas} times the expected error",
+    Reason.JOINED: "joins two segments, corroborated by other closures such as {other}",
+    Reason.ONLY_LINK: "places a pose that no odometry reaches, so it is used like odometry",
+    Reason.ALIGNED: "the map was aligned with this reference",
+    Reason.TRUSTED: "trusted by an operator",
+    Reason.NOT_JUDGED: "not judged yet: call update()",
+    Reason.WEAK: "waiting for support: it would move the map by {miss} on weak evidence ({odds})",
+    Reason.UNPLACED: "waiting for support: it links two segments, and no other closure agrees with it yet",
+    Reason.UNALIGNED: "waiting until the robot has moved far enough for the references to give a heading",
+    Reason.MISFIT: "off by {miss}, {sigmas} times what drift and noise explain ({odds}), with too little support: {advice}",
+    Reason.WILD: "off by {miss}, a large part of the map, while most closures are false: {advice}",
+    Reason.OUTSIDE_GATE: "outside the chi-square gate: off by {miss}, innovation chi-square {chi2}",
+    Reason.CONTRADICTED: "revoked: later edges contradict it, by {miss}: {advice}",
+    Reason.OUTWEIGHED: "revoked: off by {miss}, it conflicts with better supported closures such as {other}: {advice}",
+    Reason.VETOED: "vetoed by an operator",
+    Reason.MUTED: "the kernel gives it no weight: its error is far beyond the kernel's scale",
+    Reason.NOT_FINITE: "its measurement or information holds NaN or infinity",
+    Reason.TOO_LARGE: "its measurement exceeds 1e9, or its information 1e24",
+    Reason.BAD_ROTATION: "its quaternion or direction has no length",
+    Reason.ASYMMETRIC: "its information matrix is not symmetric",
+    Reason.INDEFINITE: "its information matrix is not positive definite",
+    Reason.UNKNOWN_POSE: "it names an unknown pose: add the odometry first",
+    Reason.SAME_POSE: "both of its ends are the same pose",
+    Reason.REPEAT: "an exact repeat of the edge {other}, which counts once",
+    Reason.BROKE_SOLVER: "the solve failed with it, and was rolled back: check its information matrix",
+}
+
+
+def _odds(log_odds: float) -> str:
+    side = "for" if log_odds >= 0 else "against"
+    power = abs(log_odds) / np.log(10)
+    return (
+        f"odds {10**power:.3g} to 1 {side}"
+        if power < 3
+        else f"odds over 1e{min(power, 99):.0f} to 1 {side}"
+    )
+
+
+def word(findings: Any, other: Sequence[int] | None) -> str:
+    """One verdict as a sentence. `other` is the pair of ids of the edge that it mentions."""
+    distance, degrees = findings["distance"], np.degrees(findings["angle"])
+    miss = f"{distance:.3g} m and {degrees:.3g} degrees"
+    if findings["kind"] == GRAVITY:
+        miss = f"{np.degrees(np.arcsin(min(distance, 1.0))):.3g} degrees of tilt"
+    elif findings["kind"] > CLOSURE and not degrees:
+        miss = f"{distance:.3g} m"
+    return TEMPLATES[Reason(findings["reason"])].format(
+        miss=miss,
+        sigmas=f"{findings['sigmas']:.3g}",
+        chi2=f"{findings['square'] * findings['rank']:.3g}",
+        odds=_odds(findings["evidence"]),
+        support=_odds(findings["support"]),
+        other="another" if other is None else f"{other[0]} to {other[1]}",
+        advice="probably a false match"
+        if findings["kind"] == CLOSURE
+        else "probably a bad reading",
+    )
+
+
+class Reasons(Sequence[str]):
+    """The reasons of a result. A large graph has many, so each is worded when it is read."""
+
+    def __init__(
+        self, findings: dict[str, np.ndarray], pairs: np.ndarray, rows: np.ndarray
+    ) -> None:
+        self._findings, self._pairs, self._rows = findings, pairs, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        if isinstance(index, slice):
+            return [self[row] for row in range(len(self))[index]]
+        row = self._rows[index]
+        if self._findings["reason"][row] == Reason.ODOMETRY:
+            return TEMPLATES[Reason.ODOMETRY]
+        findings = {name: column[row].item() for name, column in self._findings.items()}
+        return word(findings, self._pairs[findings["other"]] if findings["other"] >= 0 else None)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} reasons>"

@@ -1,0 +1,298 @@
+"""Reviews that take a whole group of closures at once: admitting, swapping and joining."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robust_backend.robust import segments, slips, support
+from robust_backend.robust.gate import CONVINCING, MOST_REVERSALS, REVOKE
+from robust_backend.robust.ledger import Ledger
+from robust_backend.robust.tables import ACCEPTED, CLOSURE, EVIDENCE, PENDING, REJECTED, Reason
+
+SEARCHED = 2000  # the latest closures, among which witnesses and suspects are sought
+MOST_WITNESSES = 100
+MOST_SUSPECTS = 8  # runs
+LONGEST_SUSPECT = 40  # closures
+STRONGEST_WITNESS = 15.0  # log-odds
+INDEPENDENT = 5.0  # log-odds from other places, with which a group can join segments
+AGAINST_ODOMETRY = 9.0  # log-odds with which a group can overrule odometry
+MARGIN = 1.0  # log-odds by which a swap must win
+
+
+@dataclass(frozen=True)
+class Group:
+    """A closure that is not accepted, and those that agree with it."""
+
+    lead: int
+    rows: np.ndarray
+    spokesmen: list[int]  # one from each run, the lead first
+    run_size: int  # of the lead's run
+    independent: float  # log-odds from the other runs
+    support: float  # those, and from the runs' lengths
+
+    @property
+    def standing(self) -> float:
+        """What it brings to a contest, where a longer run breaks a tie."""
+        return self.support + np.log(self.run_size)
+
+
+def gather(ledger: Ledger, lead: int, searched: int = SEARCHED) -> Group:
+    """Each other run counts for its best agreement, less what so wide a search finds by chance."""
+    rows, agreement = np.empty(MOST_WITNESSES, np.int64), np.empty(MOST_WITNESSES)
+    found, among = support.find_witnesses(ledger.court, int(lead), searched, rows, agreement)
+    rows, agreement = np.r_[lead, rows[:found]], np.r_[np.inf, agreement[:found]]
+    runs = ledger.verdicts["run"][rows]
+    size = int((runs == runs[0]).sum())
+    spokesmen, independent, lengths = [int(lead)], 0.0, _run_support(ledger, size)
+    for run in np.unique(runs[runs != runs[0]]):
+        best = np.argmax(np.where(runs == run, agreement, -np.inf))
+        worth = min(agreement[best] - np.log(among) - support.AGREES, STRONGEST_WITNESS)
+        if worth > 0:
+            spokesmen.append(int(rows[best]))
+            independent += worth
+    return Group(int(lead), rows, spokesmen, size, independent, independent + lengths)
+
+
+def _run_support(ledger: Ledger, size: int) -> float:
+    return float(
+        support.run_support(size, ledger.noise.view(np.recarray)[CLOSURE], ledger.bench_record)
+    )
+
+
+def review(ledger: Ledger, lead: int) -> bool:
+    """Find the best explanation for a closure and its witnesses. Returns whether it was accepted."""
+    if ledger.bench["dirty"]:
+        ledger.solve()
+    verdict = ledger.verdicts[lead]
+    if verdict["status"] == ACCEPTED or verdict["reversals"] > MOST_REVERSALS:
+        return False
+    group = gather(ledger, lead)
+    if verdict["reason"] == Reason.UNPLACED:
+        return _join_if_corroborated(ledger, group)
+    odds = ledger.test(lead)
+    needed = 0.0 if ledger.bench["final"] else CONVINCING
+    plausible = odds + group.support > needed + verdict["reversals"]
+    if (not plausible or verdict["sigmas"] > 3) and _contest(ledger, group):
+        return True
+    if group.support > AGAINST_ODOMETRY and verdict["sigmas"] > 3 and _overrule(ledger, group):
+        return True
+    if plausible:
+        _admit(ledger, group, Reason.SUPPORTED)
+    return bool(plausible)
+
+
+def _admit(ledger: Ledger, group: Group, reason: Reason) -> None:
+    """Accept the lead. The audit then finds that the rest fit."""
+    segments.join(ledger, group.lead, reason)
+    verdicts = ledger.verdicts
+    verdicts["support"][group.lead] = group.support
+    verdicts["other"][group.lead] = group.rows[1] if len(group.rows) > 1 else -1
+    ledger.solve()
+    ledger.retry(group.rows[1:])
+
+
+def _join_if_corroborated(ledger: Ledger, group: Group) -> bool:
+    """No odometry vouches for a link between segments, so closures must vouch for each other."""
+    bench = ledger.bench
+    mirages = (
+        bench["refused_in_runs"] > support.LOOK_ALIKES
+        and ledger.noise["statuses"][CLOSURE, REJECTED] > support.LOOK_ALIKES
+    )
+    enough = 2 if bench["final"] else support.LOOK_ALIKES + 1 if mirages else 3
+    if group.independent < (0.01 if bench["final"] else INDEPENDENT) and group.run_size < enough:
+        return False
+    _admit(ledger, group, Reason.JOINED)
+    return True
+
+
+def _overrule(ledger: Ledger, group: Group) -> bool:
+    """Force a group in, and keep it if one slipped odometry edge explains the strain."""
+    solver, rows = ledger.solver, np.array(group.spokesmen)
+    solver.set_weights(rows, 1.0)
+    slipped = slips.find(ledger, rows)
+    solver.set_weights(rows, 0.0)
+    if slipped is not None:
+        ledger.verdicts["square"][group.lead] = 0.0
+        _admit(ledger, group, Reason.SUPPORTED)
+    ledger.solve()
+    return slipped is not None
+
+
+def _suspects(ledger: Ledger, lead: int | None, most: int) -> list[np.ndarray]:
+    """Short accepted runs that moved the map when they came, and lie across the lead's loop."""
+    verdicts, edges = ledger.verdicts, ledger.solver.edges
+    rows = ledger.docket(None if ledger.bench["final"] else SEARCHED)
+    rows = rows[
+        (verdicts["status"][rows] == ACCEPTED)
+        & (verdicts["kind"][rows] == CLOSURE)
+        & ~verdicts["settled"][rows]
+    ]
+    runs = verdicts["run"][rows]
+    # One that was let in on a poor fit is as suspect as one that ended a long drift.
+    scale = ledger.noise["scale"][CLOSURE]
+    pull = verdicts["entry_leverage"][rows] + np.log1p(verdicts["lesson"][rows] / scale) / 2
+    if lead is not None and len(ledger.solver.segments) == 1:
+        ends = np.sort([edges["source"][rows], edges["target"][rows]], axis=0)
+        low, high = sorted((edges["source"][lead], edges["target"][lead]))
+        shared = np.minimum(ends[1], high) - np.maximum(ends[0], low)
+        pull = np.where(shared > 0, pull + np.log(np.maximum(shared, 1) / (ends[1] - ends[0])), 0.0)
+    found: list[np.ndarray] = []
+    strongest = np.argsort(-pull, kind="stable")[: 8 * most]
+    for run in dict.fromkeys(runs[strongest[pull[strongest] > 1.5]].tolist()):
+        own = rows[runs == run]
+        if len(own) <= LONGEST_SUSPECT and len(found) < most:
+            found.append(own)
+    return found
+
+
+class Hypothetical:
+    """The linear effect on some closures of leaving any of them out, without touching the map."""
+
+    def __init__(self, ledger: Ledger, rows: np.ndarray) -> None:
+        self.ledger, self.dof = ledger, ledger.solver.dof
+        self.places = {row: place for place, row in enumerate(rows.tolist())}
+        self.covariance, self.error = ledger.solver.edge_covariance(rows.tolist())
+        self.roots = np.repeat(np.sqrt(ledger.solver.edges["applied"][rows]), self.dof)
+
+    def _index(self, rows: list[int]) -> np.ndarray:
+        return (
+            self.dof * np.array([self.places[row] for row in rows])[:, None] + np.arange(self.dof)
+        ).ravel()
+
+    def odds(self, rows: list[int], without: list[np.ndarray]) -> float:
+        """The best log-odds among these closures once some runs are left out."""
+        out = self._index(np.concatenate(without).tolist())
+        roots = self.roots[out]
+        values, axes = np.linalg.eigh(
+            np.eye(len(out)) - roots[:, None] * self.covariance[np.ix_(out, out)] * roots
+        )
+        axes = roots[:, None] * axes / np.sqrt(np.maximum(values, 1e-12))
+        cut = values[0] < 1e-8 and len(self.ledger.solver.segments) > 1
+        pull = axes.T @ self.error[out] * (values > 1e-8 if cut else 1.0)
+        best = -np.inf
+        for row in rows:
+            own = self._index([row])
+            coupling = self.covariance[np.ix_(own, out)] @ axes
+            if cut and (np.abs(coupling[:, values < 1e-8]) > 1e4).any():
+                return 0.0  # it would link two segments that nothing else does
+            covariance = self.covariance[np.ix_(own, own)] + coupling @ coupling.T
+            best = np.fmax(
+                best, self.ledger.suppose(row, self.error[own] + coupling @ pull, covariance)
+            )
+        return float(best)
+
+    def worth(self, runs: list[np.ndarray]) -> float:
+        """The log-odds that these accepted runs are all true, each given the ones before."""
+        total = 0.0
+        for place, run in enumerate(runs):
+            ends = list({int(run[0]), int(run[len(run) // 2]), int(run[-1])})
+            total += (
+                self.odds(ends, runs[place:])
+                + _run_support(self.ledger, len(run))
+                + np.log(len(run))
+            )
+        return total
+
+
+def _contest(ledger: Ledger, group: Group) -> bool:
+    """If a few accepted runs are all that stand against a group, keep whichever side is likelier."""
+    runs = _suspects(ledger, group.lead, MOST_SUSPECTS)
+    runs = [run for run in runs if _run_support(ledger, len(run)) < group.standing + CONVINCING]
+    if not runs:
+        return False
+    world, lead = Hypothetical(ledger, np.concatenate([[group.lead], *runs])), [group.lead]
+    needed = MARGIN + ledger.verdicts["reversals"][group.lead]
+    options = [(world.odds(lead, [run]), [run]) for run in runs]
+    odds = world.odds(lead, runs)
+    if odds + group.standing > 0 and len(runs) > 1:
+        culprits = runs
+        for run in reversed(runs):
+            rest = [other for other in culprits if other is not run]
+            if rest and (lighter := world.odds(lead, rest)) > odds - 2:
+                culprits, odds = rest, lighter
+        options.append((odds, culprits))
+    now = np.fmax(ledger.test(group.lead) + group.standing, 0.0)
+    gains = [
+        (odds + group.standing - now - max(world.worth(culprits), 0.0), culprits)
+        for odds, culprits in options
+        if odds + group.standing > now + needed
+    ]
+    gain, culprits = max(gains, key=lambda option: option[0], default=(0.0, []))
+    if gain <= needed:
+        return False
+    _revoke(ledger, np.concatenate(culprits), Reason.OUTWEIGHED, group.lead)
+    if ledger.verdicts["reason"][group.lead] == Reason.UNPLACED:
+        _admit(ledger, group, Reason.JOINED)
+    else:
+        ledger.test(group.lead)
+        _admit(ledger, group, Reason.SUPPORTED)
+    return True
+
+
+def _revoke(ledger: Ledger, rows: np.ndarray, reason: Reason, other: int = -1) -> None:
+    ledger.rule(rows, REJECTED, reason, other)
+    segments.part(ledger)
+    ledger.solve()
+    ledger.reopen()
+
+
+def retest_runs(ledger: Ledger, lead: int | None, most: int = MOST_SUSPECTS) -> bool:
+    """Leave out whole runs, whose members shield each other from single tests. Revoke the worst."""
+    if ledger.bench["dirty"]:
+        ledger.solve()
+    runs = [run for run in _suspects(ledger, lead, most) if len(run) > 1]
+    worths = [
+        Hypothetical(ledger, run).worth([run]) + ledger.verdicts["support"][run].max()
+        for run in runs
+    ]
+    if not runs or min(worths) >= REVOKE:
+        return False
+    _revoke(ledger, runs[int(np.argmin(worths))], Reason.CONTRADICTED)
+    return True
+
+
+def close_cases(ledger: Ledger, most: int = 24) -> bool:
+    """The closing review: hear the likeliest of the closures that are still not accepted."""
+    verdicts = ledger.verdicts
+    rows = ledger.docket()
+    rows = rows[
+        (verdicts["kind"][rows] == CLOSURE)
+        & (verdicts["status"][rows] != ACCEPTED)
+        & ~verdicts["settled"][rows]
+    ]
+    unplaced = verdicts["reason"][rows] == Reason.UNPLACED
+    changed = _join_best(ledger, rows[unplaced])
+    if ledger.bench["gate"] != EVIDENCE:
+        return changed
+    rows = rows[~unplaced & (verdicts["reason"][rows] != Reason.WILD)]
+    _, first, sizes = np.unique(verdicts["run"][rows], return_index=True, return_counts=True)
+    rows = rows[first]
+    promise = np.log(sizes) - np.log(
+        verdicts["distance"][rows] / max(ledger.bench["extent"], 1.0)
+        + verdicts["angle"][rows] / np.pi
+        + 1e-3
+    )
+    for lead in rows[np.argsort(-promise, kind="stable")[:most]]:
+        changed |= review(ledger, lead)
+    return changed
+
+
+def _join_best(ledger: Ledger, rows: np.ndarray, most: int = 400) -> bool:
+    """Join segments that are still apart, the best corroborated first."""
+    verdicts = ledger.verdicts
+    _, first, sizes = np.unique(verdicts["run"][rows], return_index=True, return_counts=True)
+    leads = rows[first[np.argsort(-sizes, kind="stable")[:most]]]
+    groups = sorted(
+        (gather(ledger, lead, len(verdicts)) for lead in leads), key=lambda group: -group.standing
+    )
+    changed = False
+    for group in groups:
+        if (
+            len(group.rows) > 1
+            and verdicts["status"][group.lead] == PENDING
+            and ledger.apart(group.lead)
+        ):
+            changed |= _join_if_corroborated(ledger, group)
+    return changed

@@ -1,0 +1,70 @@
+"""Changing a verdict, with all that follows from it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.robust.kernels import kernel_weight, solver_weight
+from robust_backend.robust.noise import leverage_class, teach
+from robust_backend.robust.tables import ACCEPTED, CLOSURE, EVIDENCE, ODOMETRY, Court
+from robust_backend.solver.jit import Record, entry, inner, leaf
+from robust_backend.solver.tree import set_weight
+
+RESCAN = 400  # the latest edges, which are looked at again when the map has moved far
+WEAKEST_ODOMETRY = 1e-8  # a weight that still keeps the chain in one piece
+
+leaf(kernel_weight)
+leaf(solver_weight)
+
+
+@leaf
+def weight_for(chi2: float, verdict: Record, noise: Record, bench: Record) -> float:
+    """The kernel's weight for an accepted edge."""
+    weight = solver_weight(bench.kernel, chi2 / (noise.scale * bench.kernel_limits[verdict.rank]))
+    if verdict.kind == ODOMETRY:
+        return max(weight, WEAKEST_ODOMETRY) if bench.robust_odometry else 1.0
+    return 1.0 if verdict.settled else weight
+
+
+@leaf
+def rescan(bench: Record) -> None:
+    bench.recent_cursor = max(bench.heard - RESCAN, 0)
+    bench.credit = max(bench.credit, 2 * min(bench.heard, RESCAN))
+
+
+@inner
+def rule(court: Court, row: int, status: int, reason: int, weight: float) -> None:
+    """Give an edge its status and weight, and teach or unteach the noise model."""
+    verdict, bench = court.verdicts[row], court.bench[0]
+    noise, was_accepted = court.noise[verdict.kind], verdict.status == ACCEPTED
+    noise.statuses[verdict.status] -= 1
+    noise.statuses[status] += 1
+    verdict.status = status
+    verdict.reason = reason
+    bench.first_changed = min(bench.first_changed, row)
+    if weight != court.state.edges[row].weight:
+        set_weight(court.state, row, weight)
+        bench.dirty = True
+    if was_accepted == (status == ACCEPTED) or bench.gate != EVIDENCE:
+        return
+    if was_accepted:
+        teach(noise, verdict, np.int64(-1))
+        verdict.reversals = min(verdict.reversals + 1, 255)
+    else:
+        verdict.entry_leverage = verdict.leverage
+        verdict.lesson = verdict.square if bench.learn else 0.0
+        teach(noise, verdict, np.int64(1))
+    far = leverage_class(np.float64(max(verdict.leverage, verdict.entry_leverage))) >= 2
+    surprising = not 1 / 4 < noise.scale / noise.announced < 4
+    if surprising:
+        noise.announced = noise.scale
+    if surprising or (was_accepted and far):
+        bench.epoch += 1
+    if surprising or (far and (was_accepted or verdict.kind == CLOSURE)):
+        rescan(bench)
+
+
+@entry
+def rule_all(court: Court, rows: np.ndarray, status: int, reason: int, weight: float) -> None:
+    for row in rows:
+        rule(court, row, status, reason, weight)

@@ -1,0 +1,198 @@
+"""What is recorded about each edge and pose beyond the solver's tables, and the learned model."""
+
+from __future__ import annotations
+
+from enum import IntEnum, auto
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.experimental import structref
+
+from robust_backend.config import GATES
+from robust_backend.graph import Kind
+from robust_backend.result import Status
+from robust_backend.solver.jit import entry
+from robust_backend.solver.tables import State
+
+ACCEPTED, PENDING, REJECTED, INVALID = (int(status) for status in Status)
+UNHEARD = 4  # added, and not yet judged
+ODOMETRY, CLOSURE, PRIOR, GNSS, GRAVITY = (int(kind) for kind in Kind)
+EVIDENCE, CHI_SQUARE, NO_GATE = range(len(GATES))
+
+LOCATED, LEVELLED = 1, 2  # bits of a segment's `references`
+
+# What `gate.judge` asks of Python. All but the first two concern the row `bench.subject`.
+DONE, SOLVE, REVIEW, STRAIN, JOIN, PLACE = range(6)
+
+BINS, UNIT_BIN = 38, 21  # bin k of a noise histogram is the variance factor exp(k - UNIT_BIN)
+CLASSES = 4  # of leverage
+
+
+class Reason(IntEnum):
+    """Why an edge has its status. `reasons.py` words them."""
+
+    ODOMETRY = 0
+    REPAIRED = auto()
+    SLIPPED = auto()
+    TAKEN = auto()
+    FITS = auto()
+    WITHIN_GATE = auto()
+    SUPPORTED = auto()
+    UNCONTRADICTED = auto()
+    JOINED = auto()
+    ONLY_LINK = auto()
+    ALIGNED = auto()
+    TRUSTED = auto()
+    NOT_JUDGED = auto()
+    WEAK = auto()
+    UNPLACED = auto()
+    UNALIGNED = auto()
+    MISFIT = auto()
+    WILD = auto()
+    OUTSIDE_GATE = auto()
+    CONTRADICTED = auto()
+    OUTWEIGHED = auto()
+    VETOED = auto()
+    MUTED = auto()
+    NOT_FINITE = auto()
+    TOO_LARGE = auto()
+    BAD_ROTATION = auto()
+    ASYMMETRIC = auto()
+    INDEFINITE = auto()
+    UNKNOWN_POSE = auto()
+    SAME_POSE = auto()
+    REPEAT = auto()
+    BROKE_SOLVER = auto()
+
+
+def verdict_type(width: int) -> np.dtype:
+    return np.dtype(
+        [
+            ("correction", "f8", width),  # the motion of its later end that would satisfy it
+            ("log_sharpness", "f8"),  # log det of the whitener
+            ("stretch", "f8", 2),  # learned factors on its translation and rotation sigmas
+            ("distance", "f4"),  # how far the rest of the map was from it, when last tested
+            ("angle", "f4"),
+            ("sigmas", "f4"),  # the same, over what drift and learned noise allow
+            ("evidence", "f4"),  # log of its likelihood if true over that if false
+            ("leverage", "f4"),  # mean log of its innovation's variances over its own
+            ("entry_leverage", "f4"),  # the same, when it was accepted
+            ("support", "f4"),  # log-odds that agreeing closures add
+            ("reviewed", "f4"),  # the support that its run had at its last review
+            ("square", "f4"),  # squared innovation per degree of freedom
+            ("lesson", "f4"),  # the `square` that the noise model holds for it, else 0
+            ("run", "i4"),  # the first of the closures that see the same two stretches of path
+            ("run_size", "i4"),  # kept on that first one
+            ("other", "i4"),  # an edge that its reason mentions
+            ("earlier", "i4"),  # the previous edge whose later pose is the same
+            ("place", "i4"),  # where it stands in the docket
+            ("docket", "i4"),  # row k of this column is the k-th edge to be judged
+            ("due", "i4"),  # the docket's size at which it is tested again
+            ("epoch", "i4"),
+            ("arrived", "i4"),  # in updates
+            ("kind", "u1"),
+            ("rank", "u1"),
+            ("status", "u1"),
+            ("told", "u1"),  # the status in its last event
+            ("reason", "u1"),
+            ("reversals", "u1"),
+            ("unstated", "?"),
+            ("settled", "?"),  # is it beyond review?
+        ],
+        align=True,
+    )
+
+
+def track_type(width: int) -> np.dtype:
+    return np.dtype(
+        [
+            ("reckoned", "f8", width),  # the pose by odometry alone
+            ("travel", "f8"),  # metres along the odometry from the segment's start
+            ("depth", "i4"),  # the same in edges
+            ("latest_edge", "i4"),
+        ],
+        align=True,
+    )
+
+
+# One for each kind of edge.
+NOISE = np.dtype(
+    [
+        ("counts", "f8", (CLASSES, BINS)),  # accepted edges, by leverage and by `square`
+        ("sums", "f8", BINS),  # of `square`
+        ("density", "f8", (CLASSES, BINS)),  # the chance of each variance factor
+        ("scratch", "f8", (2, BINS)),
+        ("scale", "f8"),  # the one variance factor that is reported
+        ("announced", "f8"),  # `scale` when verdicts were last reopened
+        ("samples", "i8"),
+        ("changes", "i8"),  # since `density` was built
+        ("statuses", "i8", 5),
+        ("streak", "i8"),  # refusals in a row
+    ],
+    align=True,
+)
+
+
+def bench_type(dof: int, width: int) -> np.dtype:
+    return np.dtype(
+        [
+            ("gate", "i8"),
+            ("kernel", "i8"),
+            ("kernel_limits", "f8", 7),  # the kernel's squared scale, by rank
+            ("gate_limits", "f8", 7),
+            ("learn", "?"),
+            ("robust_odometry", "?"),
+            ("final", "?"),  # is this the closing review, in which nothing waits?
+            ("dirty", "?"),  # has a verdict changed since the last solve?
+            ("stretch", "f8", (2, 2, 2)),  # for new edges, by kind and by `unstated`
+            ("low", "f8", 3),  # the box that holds every segment's dead reckoning
+            ("high", "f8", 3),
+            ("extent", "f8"),
+            ("docket_size", "i8"),
+            ("heard", "i8"),
+            ("updates", "i8"),
+            ("subject", "i8"),
+            ("epoch", "i8"),  # rises when old verdicts may have lost their grounds
+            ("credit", "i8"),  # visits that the audit may make
+            ("recent_cursor", "i8"),
+            ("global_cursor", "i8"),
+            ("odometry_cursor", "i8"),
+            ("first_changed", "i8"),  # no earlier row has an event to tell
+            ("refused_in_runs", "i8"),
+            ("watch", "i8"),  # new runs after which the map is searched for strain
+            ("place_at", "i8"),  # the number of references at which they are aligned again
+            ("references", "i8"),
+            ("measurement", "f8", width),  # the edge being added
+            ("information", "f8", (dof, dof)),
+            ("arm", "f8", 3),
+            ("left_out", "f8", dof),  # scratch for `evidence.assess`
+            ("post_fit", "f8", dof),
+            ("factor", "f8", (dof, dof)),
+            ("strain", "f8"),  # the chi-square that the edge last assessed would keep if accepted
+        ],
+        align=True,
+    )
+
+
+@structref.register
+class CourtType(types.StructRef):
+    pass
+
+
+class Court(structref.StructRefProxy):
+    """The solver's state and these tables behind one pointer."""
+
+    state: State
+    verdicts: np.ndarray
+    tracks: np.ndarray
+    noise: np.ndarray
+    bench: np.ndarray
+
+
+structref.define_proxy(Court, CourtType, list(Court.__annotations__))
+
+
+@entry
+def new_court(state: State, verdicts: Any, tracks: Any, noise: Any, bench: Any) -> Court:
+    return Court(state, verdicts, tracks, noise, bench)  # type: ignore[call-arg]

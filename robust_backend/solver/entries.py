@@ -1,0 +1,122 @@
+"""The compiled calls that Python makes on the solver."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.geometry import group
+from robust_backend.solver.incremental import iterate
+from robust_backend.solver.jit import entry, fixed, store
+from robust_backend.solver.marginals import begin, probe, project, seed
+from robust_backend.solver.residuals import chi_square, linear_error, linearise, residual
+from robust_backend.solver.substitution import current, solve_pose
+from robust_backend.solver.tables import NONE, State
+from robust_backend.solver.tree import doom, set_weight
+
+settle = entry(iterate)
+
+
+@entry
+def read_poses(state: State, start: int, stop: int, out: np.ndarray) -> None:
+    """The estimates of a range of poses."""
+    for index in range(stop - 1, start - 1, -1):
+        store(out[index - start], current(state, index))
+
+
+@entry
+def set_weights(state: State, rows: np.ndarray, weights: np.ndarray) -> None:
+    for place in range(len(rows)):
+        set_weight(state, rows[place], weights[place])
+
+
+@entry
+def doom_poses(state: State, indices: np.ndarray) -> None:
+    """Have the next factorisation redo these poses' cliques."""
+    for index in indices:
+        doom(state.cliques, state.tally[0], np.int64(state.poses[index].clique))
+
+
+@entry
+def evaluate(state: State, step: float, trial: np.ndarray, chi2: np.ndarray) -> None:
+    """Every pose after `step` times its delta, and every edge's chi-square there."""
+    poses, edges = state.poses, state.edges
+    twist, source, target = state.tally[0].twist, state.tally[0].source, state.tally[0].target
+    for index in range(len(trial)):
+        pose = poses[index]
+        for k in range(len(twist)):
+            twist[k] = step * pose.delta[k]
+        store(trial[index], group.retract(fixed(pose.point), fixed(twist)))
+    for row in range(len(chi2)):
+        edge = edges[row]
+        for k in range(len(source)):
+            source[k] = trial[edge.source, k]
+            target[k] = trial[edge.target, k]
+        chi2[row] = chi_square(edge, residual(edge, fixed(source), fixed(target)))
+
+
+@entry
+def move_points(state: State, points: np.ndarray) -> None:
+    """Linearise the whole graph at these poses."""
+    poses, edges = state.poses, state.edges
+    for index in range(len(points)):
+        pose = poses[index]
+        for k in range(len(pose.point)):
+            pose.point[k] = points[index, k]
+        for k in range(len(pose.delta)):
+            pose.delta[k] = 0.0
+            pose.swept[k] = 0.0
+    for row in range(state.tally[0].edges):
+        edges[row].stale = True
+        if edges[row].weight > 0:
+            linearise(edges[row], poses)
+
+
+@entry
+def whitened_rows(state: State, item: int, of_edge: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Y for an edge's error or for a pose, as the poses where it is not zero and a block for each."""
+    poses, tally = state.poses, state.tally[0]
+    dof = len(tally.product)
+    if of_edge:
+        probe(state, item)
+    else:
+        begin(tally)
+        for row in range(dof):
+            for column in range(dof):
+                tally.rows[row, column] = 1.0 if row == column else 0.0
+        seed(poses, tally, item)
+        project(state)
+    count, index = 0, tally.first_visited
+    while index != NONE:
+        count += 1
+        index = poses[index].slot
+    indices, blocks = np.empty(count, np.int32), np.empty(count * dof * dof)
+    index = tally.first_visited
+    for place in range(count):
+        indices[place] = index
+        for row in range(dof):
+            for k in range(dof):
+                blocks[(place * dof + row) * dof + k] = poses[index].column[row, k]
+        index = poses[index].slot
+    return indices, blocks
+
+
+@entry
+def probe_edges(state: State, rows: np.ndarray, blocks: np.ndarray, errors: np.ndarray) -> None:
+    tally = state.tally[0]
+    for place in range(len(rows)):
+        probe(state, rows[place])
+        for row in range(len(tally.error)):
+            errors[place, row] = tally.error[row]
+            for column in range(len(tally.error)):
+                blocks[place, row, column] = tally.product[row, column]
+
+
+@entry
+def linear_errors(state: State, rows: np.ndarray, errors: np.ndarray) -> None:
+    poses = state.poses
+    for place in range(len(rows)):
+        edge = state.edges[rows[place]]
+        solve_pose(state, np.int64(edge.source))
+        solve_pose(state, np.int64(edge.target))
+        for k in range(len(edge.error)):
+            errors[place, k] = linear_error(edge, poses, k)

@@ -1,0 +1,130 @@
+"""Summing edges and children into each clique's front, and eliminating it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.solver.dense import eliminate
+from robust_backend.solver.jit import Record, at, inner, leaf
+from robust_backend.solver.residuals import linearise
+from robust_backend.solver.tables import NONE, WORLD, State
+
+# Rounding can leave a long chain's weakest direction with negative information. Raising every
+# diagonal by a few roundings keeps it positive, and does not move the optimum.
+ROUNDING = 1e-15
+
+
+@leaf
+def _add_product(
+    fronts: np.ndarray, corner: int, side: int, edge: Record, left: int, right: int
+) -> None:
+    """Add weight * J_left' J_right to the block at `corner`."""
+    dof = len(edge.error)
+    weight = edge.weight
+    for row in range(dof):
+        for column in range(dof):
+            total = 0.0
+            for k in range(dof):
+                total += edge.jacobians[left, k, row] * edge.jacobians[right, k, column]
+            fronts[at(corner + row * side + column)] += weight * total
+
+
+@leaf
+def _add_edge(
+    fronts: np.ndarray, front: int, side: int, edge: Record, poses: np.ndarray, damping: float
+) -> None:
+    dof = len(edge.error)
+    source, target = dof * poses[edge.source].slot, dof * poses[edge.target].slot
+    edge.applied = edge.weight
+    for end in range(1 if edge.source == WORLD else 0, 2):
+        start = target if end else source
+        _add_product(fronts, front + start * side + start, side, edge, end, end)
+        for row in range(dof):
+            gradient, diagonal = 0.0, 0.0
+            for k in range(dof):
+                gradient += edge.jacobians[end, k, row] * edge.error[k]
+                diagonal += edge.jacobians[end, k, row] ** 2
+            line = front + (start + row) * side
+            fronts[at(line + side - 1)] -= edge.weight * gradient
+            fronts[at(line + start + row)] += edge.weight * damping * diagonal
+    if edge.source != WORLD:
+        corner = front + min(source, target) * side + max(source, target)
+        upper = 0 if source < target else 1
+        _add_product(fronts, corner, side, edge, upper, 1 - upper)
+
+
+@leaf
+def _add_child(
+    fronts: np.ndarray, front: int, side: int, child: Record, members: np.ndarray, poses: np.ndarray
+) -> None:
+    """Add a child's Schur complement. A block that would land below the diagonal is transposed."""
+    dof = len(poses[WORLD].delta)
+    child_side = dof * child.size + 1
+    for first in range(child.pivots, child.size):
+        top = dof * poses[at(members[at(child.members + first)])].slot
+        line = child.front + dof * first * child_side
+        for row in range(dof):
+            fronts[at(front + (top + row + 1) * side - 1)] += fronts[
+                at(line + (row + 1) * child_side - 1)
+            ]
+        for second in range(first, child.size):
+            left = dof * poses[at(members[at(child.members + second)])].slot
+            block = line + dof * second
+            corner = front + min(top, left) * side + max(top, left)
+            if top <= left:
+                for row in range(dof):
+                    for column in range(dof):
+                        fronts[at(corner + row * side + column)] += fronts[
+                            at(block + row * child_side + column)
+                        ]
+            else:
+                for row in range(dof):
+                    for column in range(dof):
+                        fronts[at(corner + column * side + row)] += fronts[
+                            at(block + row * child_side + column)
+                        ]
+
+
+@leaf
+def _begin_front(
+    fronts: np.ndarray, clique: Record, members: np.ndarray, poses: np.ndarray, segments: np.ndarray
+) -> int:
+    """Clear a front, give its poses their slots, add what holds the gauge, and return its side."""
+    dof = len(poses[WORLD].delta)
+    side, front = dof * clique.size + 1, clique.front
+    for place in range(side * side):
+        fronts[at(front + place)] = 0.0
+    for slot in range(clique.size):
+        pose = poses[members[clique.members + slot]]
+        pose.slot = slot
+        if slot < clique.pivots and pose.parent_edge == NONE:
+            hold, corner = segments[pose.segment].hold, front + dof * slot * (side + 1)
+            for row in range(dof):
+                for column in range(dof):
+                    fronts[corner + row * side + column] = hold[row, column]
+    return side
+
+
+@inner
+def factor_sequence(state: State) -> None:
+    """Compute the fronts of `state.sequence`."""
+    poses, edges, cliques, tally = state.poses, state.edges, state.cliques, state.tally[0]
+    fronts, members, segments = state.fronts, state.members, state.segments
+    dof = len(poses[WORLD].delta)
+    tally.version += 1
+    for index in state.sequence:
+        clique = cliques[index]
+        side = _begin_front(fronts, clique, members, poses, segments)
+        row = clique.first_edge
+        while row != NONE:
+            edge = edges[row]
+            if edge.stale:
+                linearise(edge, poses)
+            _add_edge(fronts, clique.front, side, edge, poses, ROUNDING + tally.damping)
+            row = edge.next_in_clique
+        child = clique.first_child
+        while child != NONE:
+            _add_child(fronts, clique.front, side, cliques[child], members, poses)
+            child = cliques[child].next_sibling
+        eliminate(fronts, clique.front, side, dof * clique.pivots, tally)
+        tally.eliminated += clique.pivots

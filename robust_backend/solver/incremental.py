@@ -1,0 +1,173 @@
+"""One incremental update: absorb the tail, re-eliminate the top, relinearise what has moved."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.geometry import group
+from robust_backend.solver.fronts import factor_sequence
+from robust_backend.solver.jit import Record, fixed, inner, leaf, store
+from robust_backend.solver.residuals import estimate
+from robust_backend.solver.substitution import parent_of, solve_clique
+from robust_backend.solver.tables import NONE, State
+from robust_backend.solver.tree import doom, rebuild_top, set_weight
+
+RELINEARISE = 0.1  # metres or radians that a pose may stray from its linearisation point
+URGENT = 5 * RELINEARISE  # beyond this, the update iterates instead of waiting for a sweep
+NOTICEABLE = 0.02 * RELINEARISE  # smaller changes are not passed down the tree by a sweep
+SWEEP_EVERY = 10  # factorisations
+LONGEST_TAIL = 32  # dead-reckoned poses that may wait for one
+
+
+@leaf
+def _largest(vector: np.ndarray) -> float:
+    largest = 0.0
+    for k in range(len(vector)):
+        largest = max(largest, abs(vector[k]))
+    return largest
+
+
+@inner
+def add_pose(state: State, row: int) -> None:
+    """Dead-reckon the next pose along edge `row`, which names it."""
+    poses, tally, edge = state.poses, state.tally[0], state.edges[row]
+    pose = poses[tally.poses]
+    parent, step = parent_of(edge, tally.poses)
+    store(pose.point, group.compose(fixed(poses[parent].point), step))
+    pose.clique = NONE
+    pose.first_end = NONE
+    pose.parent_edge = row
+    pose.segment = poses[parent].segment
+    pose.base = poses[parent].base if poses[parent].clique == NONE else parent
+    tally.poses += 1
+    set_weight(state, row, 1.0)
+
+
+@leaf
+def _relinearise(pose: Record, edges: np.ndarray, cliques: np.ndarray, tally: Record) -> None:
+    store(pose.point, estimate(pose))
+    for k in range(len(pose.delta)):
+        pose.delta[k] = 0.0
+        pose.swept[k] = 0.0
+    doom(cliques, tally, np.int64(pose.clique))
+    end = pose.first_end
+    while end != NONE:
+        edge = edges[end // 2]
+        edge.stale = True
+        doom(cliques, tally, np.int64(edge.clique))
+        end = edge.next_end[end % 2]
+
+
+@leaf
+def _note_moves(
+    clique: Record, members: np.ndarray, poses: np.ndarray, stamp: int, strays: int
+) -> int:
+    """Stamp the pivots that moved, and push those that strayed on the list `strays`."""
+    for place in range(clique.members, clique.members + clique.pivots):
+        pose = poses[members[place]]
+        change = 0.0
+        for k in range(len(pose.delta)):
+            change = max(change, abs(pose.delta[k] - pose.swept[k]))
+        if change > NOTICEABLE:
+            pose.moved = stamp
+            store(pose.swept, fixed(pose.delta))
+        if _largest(pose.delta) > RELINEARISE:
+            pose.slot = strays
+            strays = members[place]
+    return strays
+
+
+@leaf
+def _is_affected(clique: Record, members: np.ndarray, poses: np.ndarray, stamp: int) -> bool:
+    if clique.unswept:
+        return True
+    for place in range(clique.members + clique.pivots, clique.members + clique.size):
+        if poses[members[place]].moved == stamp:
+            return True
+    return False
+
+
+@inner
+def _sweep(state: State) -> None:
+    """Solve down from the changed roots while poses still move, then relinearise the strays."""
+    poses, edges, cliques, tally = state.poses, state.edges, state.cliques, state.tally[0]
+    fronts, members, work = state.fronts, state.members, state.work
+    tally.clock += 1
+    tally.since_sweep = 0
+    stack, strays = np.int64(NONE), np.int64(NONE)
+    while tally.first_unswept != NONE:
+        pose = poses[tally.first_unswept]
+        pose.unswept = False
+        tally.first_unswept = pose.next_unswept
+        root = cliques[pose.clique]
+        if root.parent == NONE and root.unswept:
+            root.unswept = False
+            root.toward = stack
+            stack = pose.clique
+    while stack != NONE:
+        clique = cliques[stack]
+        stack = clique.toward
+        if clique.solved != tally.version:
+            solve_clique(clique, fronts, members, poses, work)
+            clique.solved = tally.version
+        clique.unswept = False
+        strays = _note_moves(clique, members, poses, tally.clock, strays)
+        child = clique.first_child
+        while child != NONE:
+            if _is_affected(cliques[child], members, poses, tally.clock):
+                cliques[child].toward = stack
+                stack = child
+            child = cliques[child].next_sibling
+    while strays != NONE:
+        _relinearise(poses[strays], edges, cliques, tally)
+        strays = poses[strays].slot
+
+
+@leaf
+def _refresh_tail(poses: np.ndarray, edges: np.ndarray, tally: Record) -> None:
+    """Dead-reckon the tail again, as a sweep may have moved what it hangs from."""
+    for index in range(tally.factored, tally.poses):
+        pose = poses[index]
+        if pose.parent_edge != NONE:
+            parent, step = parent_of(edges[pose.parent_edge], index)
+            store(pose.point, group.compose(fixed(poses[parent].point), step))
+
+
+@inner
+def solve_sequence(state: State) -> float:
+    """Solve the latest cliques, and return the largest delta: infinite if one is not finite."""
+    poses, cliques, fronts, members = state.poses, state.cliques, state.fronts, state.members
+    sequence, work, version = state.sequence, state.work, state.tally[0].version
+    largest = 0.0
+    for place in range(len(sequence) - 1, -1, -1):
+        clique = cliques[sequence[place]]
+        solve_clique(clique, fronts, members, poses, work)
+        clique.solved = version
+        for member in range(clique.members, clique.members + clique.pivots):
+            delta = poses[members[member]].delta
+            largest = max(largest, _largest(delta)) if np.isfinite(delta[0]) else np.inf
+    return largest
+
+
+@inner
+def iterate(state: State, iterations: int, reorder: bool) -> float:
+    """Take up to `iterations` Gauss-Newton steps on what changed, and return the largest delta.
+
+    With 0, take one that relinearises nothing. Without `reorder`, reuse the latest cliques.
+    """
+    tally = state.tally[0]
+    largest = 0.0
+    sweeping = iterations > 0 and tally.since_sweep >= SWEEP_EVERY
+    for _ in range(max(iterations, 1)):
+        if sweeping:
+            _sweep(state)
+            _refresh_tail(state.poses, state.edges, tally)
+        if reorder:
+            rebuild_top(state)
+        factor_sequence(state)
+        tally.since_sweep += 1
+        largest = solve_sequence(state)
+        sweeping = URGENT < largest < np.inf
+        if not sweeping:
+            break
+    return largest

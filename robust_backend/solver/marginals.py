@@ -1,0 +1,231 @@
+"""Covariances of linear functionals of the poses, by sparse solves along paths to the root.
+
+A functional has `dof` rows, with coefficients J on a few poses. With the factor U'U of the system,
+its covariance is Y'Y for Y = U'^-1 J'. What two poses share cancels in Y, before it is squared,
+so a relative covariance stays accurate far from the origin.
+
+Call `begin`, then `seed` for each pose, then `project`.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.geometry import group
+from robust_backend.geometry.se2 import Components
+from robust_backend.solver.dense import read_block, subtract_product
+from robust_backend.solver.jit import Record, at, fixed, fixed_row, inner, leaf
+from robust_backend.solver.residuals import dot, estimate, linear_error, linearise
+from robust_backend.solver.substitution import parent_of, solve_pose
+from robust_backend.solver.tables import NONE, RELATIVE, WORLD, State
+
+
+@leaf
+def begin(tally: Record) -> None:
+    tally.clock += 1
+    tally.seed_count = 0
+    for row in range(len(tally.product)):
+        for column in range(len(tally.product)):
+            tally.product[row, column] = 0.0
+
+
+@leaf
+def _wake(pose: Record, stamp: int) -> None:
+    if pose.stamp != stamp:
+        pose.stamp = stamp
+        for row in range(len(pose.delta)):
+            for column in range(len(pose.delta)):
+                pose.column[row, column] = 0.0
+
+
+@leaf
+def seed(poses: np.ndarray, tally: Record, index: int) -> None:
+    """Add `tally.rows` to the functional's coefficients on a pose."""
+    if index == WORLD:
+        return
+    pose = poses[index]
+    if pose.stamp != tally.clock and pose.clique != NONE:
+        tally.seeds[tally.seed_count] = pose.clique
+        tally.seed_count += 1
+    _wake(pose, tally.clock)
+    for row in range(len(pose.delta)):
+        for column in range(len(pose.delta)):
+            pose.column[row, column] += tally.rows[row, column]
+
+
+@leaf
+def seed_carried(
+    poses: np.ndarray, tally: Record, index: int, edge: Record, transform: Components, sign: float
+) -> None:
+    """Seed a pose with an edge's whitener times the adjoint of `transform`."""
+    for row in range(len(edge.error)):
+        carried = group.row_times_adjoint(fixed_row(edge.whitener, row), transform)
+        for column in range(len(carried)):
+            tally.rows[row, column] = sign * carried[column]
+    seed(poses, tally, index)
+
+
+@leaf
+def add_square(block: np.ndarray, tally: Record) -> None:
+    dof = len(tally.error)
+    for row in range(dof):
+        for column in range(dof):
+            total = 0.0
+            for k in range(dof):
+                total += block[row, k] * block[column, k]
+            tally.product[row, column] += total
+
+
+@leaf
+def unwhiten_row(block: np.ndarray, row: int, values: Components, edge: Record) -> None:
+    """Set a row of `block` to `values` times the inverse of an edge's whitener."""
+    for column in range(len(values)):
+        value = values[column]
+        for k in range(column):
+            value -= block[row, k] * edge.whitener[k, column]
+        block[row, column] = value / edge.whitener[column, column]
+
+
+@leaf
+def _accumulate(pose: Record, tally: Record, index: int) -> None:
+    """A pose's block of Y is final: add its square, and list the pose."""
+    add_square(pose.column, tally)
+    pose.slot = tally.first_visited
+    tally.first_visited = index
+
+
+@leaf
+def _project_tail(poses: np.ndarray, edges: np.ndarray, tally: Record) -> None:
+    """A dead-reckoned pose is its parent, carried over one edge, plus that edge's noise."""
+    dof = len(tally.product)
+    for index in range(tally.poses - 1, tally.factored - 1, -1):
+        pose = poses[index]
+        if pose.stamp != tally.clock or pose.parent_edge == NONE:
+            continue
+        edge = edges[pose.parent_edge]
+        parent, step = parent_of(edge, index)
+        back = group.inverse(step)
+        for row in range(dof):
+            own = fixed_row(pose.column, row)
+            carried = group.row_times_adjoint(own, back)
+            for column in range(dof):
+                tally.rows[row, column] = carried[column]
+            unwhiten_row(pose.column, row, own if edge.target == index else carried, edge)
+        seed(poses, tally, parent)
+        _accumulate(pose, tally, index)
+
+
+@leaf
+def _project_clique(
+    clique: Record,
+    fronts: np.ndarray,
+    members: np.ndarray,
+    poses: np.ndarray,
+    work: np.ndarray,
+    tally: Record,
+) -> None:
+    dof = len(tally.product)
+    side = dof * clique.size + 1
+    skipped = 0  # leading pivots with no coefficients, which stay zero
+    while skipped < clique.pivots and poses[members[clique.members + skipped]].stamp != tally.clock:
+        skipped += 1
+    for slot in range(skipped, clique.size):
+        pose = poses[at(members[at(clique.members + slot)])]
+        _wake(pose, tally.clock)
+        for row in range(dof):
+            for k in range(dof):
+                work[at(row * side + dof * slot + k)] = pose.column[row, k]
+    for pivot in range(dof * skipped, dof * clique.pivots, 3):
+        corner = clique.front + pivot * side + pivot
+        factor = read_block(fronts, corner, side, 1)
+        for row in range(dof):
+            place = row * side + pivot
+            first = work[at(place)] * factor[0]
+            second = (work[at(place + 1)] - factor[1] * first) * factor[4]
+            third = (work[at(place + 2)] - factor[2] * first - factor[5] * second) * factor[8]
+            work[at(place)] = first
+            work[at(place + 1)] = second
+            work[at(place + 2)] = third
+        for row in range(0, dof, 3):
+            place = row * side + pivot
+            block = read_block(work, place, side, 1)
+            subtract_product(work, place + 3, block, fronts, corner + 3, side, side - pivot - 4)
+    for slot in range(skipped, clique.size):
+        index = np.int64(members[at(clique.members + slot)])
+        pose = poses[at(index)]
+        for row in range(dof):
+            for k in range(dof):
+                pose.column[row, k] = work[at(row * side + dof * slot + k)]
+        if slot < clique.pivots:
+            _accumulate(pose, tally, index)
+
+
+@inner
+def project(state: State) -> None:
+    """Leave the functional's covariance in `tally.product`.
+
+    Y is left in `column` of the poses listed from `tally.first_visited` through `slot`.
+    """
+    poses, cliques, tally = state.poses, state.cliques, state.tally[0]
+    fronts, members, work = state.fronts, state.members, state.work
+    tally.first_visited = NONE
+    _project_tail(poses, state.edges, tally)
+    while True:
+        lowest = NONE
+        for path in range(tally.seed_count):
+            index = tally.seeds[path]
+            if index != NONE and (lowest == NONE or cliques[index].born < cliques[lowest].born):
+                lowest = index
+        if lowest == NONE:
+            return
+        _project_clique(cliques[lowest], fronts, members, poses, work, tally)
+        for path in range(tally.seed_count):
+            if tally.seeds[path] == lowest:
+                tally.seeds[path] = cliques[lowest].parent
+
+
+@leaf
+def _seed_edge(poses: np.ndarray, tally: Record, edge: Record) -> None:
+    """Make the functional an edge's whitened error, and put its present value in `tally.error`.
+
+    An edge that is in the system is taken as linearised there, so that it can be left out exactly.
+    The error of one that is not may be large, and is taken as a twist.
+    """
+    source, target = poses[edge.source], poses[edge.target]
+    dof = len(edge.error)
+    if edge.applied == 0 and edge.form == RELATIVE:
+        relative = group.between(estimate(source), estimate(target))
+        twist = group.unscrew(group.between(fixed(edge.measurement), relative))
+        for k in range(dof):
+            tally.error[k] = dot(fixed_row(edge.whitener, k), twist)
+        here = fixed(target.point)
+        seed_carried(poses, tally, np.int64(edge.target), edge, group.between(here, here), 1.0)
+        seed_carried(
+            poses,
+            tally,
+            np.int64(edge.source),
+            edge,
+            group.between(here, fixed(source.point)),
+            -1.0,
+        )
+        return
+    if edge.applied == 0:
+        linearise(edge, poses)
+    for k in range(dof):
+        tally.error[k] = linear_error(edge, poses, k)
+    for end in range(2):
+        for row in range(dof):
+            for column in range(dof):
+                tally.rows[row, column] = edge.jacobians[end, row, column]
+        seed(poses, tally, np.int64(edge.target if end else edge.source))
+
+
+@inner
+def probe(state: State, row: int) -> None:
+    """Leave an edge's whitened error in `tally.error`, and the map's covariance of it in `product`."""
+    edge, tally = state.edges[row], state.tally[0]
+    solve_pose(state, np.int64(edge.source))
+    solve_pose(state, np.int64(edge.target))
+    begin(tally)
+    _seed_edge(state.poses, tally, edge)
+    project(state)

@@ -1,0 +1,234 @@
+"""A constrained minimum-degree ordering that also yields the cliques and their tree.
+
+The graph is a set of elements, each a list of variables that it couples: an edge, or what is left
+of a clique. Eliminating a variable merges its elements into a new one, which is their parent.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.solver.jit import Record, inner, leaf
+from robust_backend.solver.tables import NONE
+
+VARIABLE = np.dtype(
+    [
+        ("pose", "i4"),
+        ("start", "i4"),  # its elements are incidence[start : start + count]
+        ("count", "i4"),
+        ("seen", "i4"),  # the last element that took it in
+        ("bucket", "i4"),
+        ("before", "i4"),  # neighbours in a bucket's ring
+        ("after", "i4"),
+        ("last", "i4"),  # 1 if it must follow all the others
+    ]
+)
+ELEMENT = np.dtype(
+    [
+        ("name", "i4"),  # the caller's row for it
+        ("start", "i4"),  # its variables are members[start : start + size]
+        ("size", "i4"),
+        ("pivots", "i4"),  # a new element's pivots lie just before `start`
+        ("parent", "i4"),
+        ("seen", "i4"),
+        ("outside", "i4"),  # how many of its variables the newest element lacks
+    ]
+)
+
+
+@leaf
+def _enqueue(variables: np.ndarray, count: int, index: int, degree: int) -> int:
+    """Put a variable at the back of its bucket. Rows from `count` on head the buckets' rings.
+
+    Degrees 1 and 2 share a bucket, so a chain folds in halves and its tree stays shallow.
+    """
+    variable = variables[index]
+    bucket = count + min(max(degree, 2), count) + variable.last * (count + 1)
+    head = variables[bucket]
+    variable.bucket = bucket
+    variable.before = head.before
+    variable.after = bucket
+    variables[head.before].after = index
+    head.before = index
+    return bucket
+
+
+@leaf
+def _dequeue(variables: np.ndarray, variable: Record) -> None:
+    variables[variable.before].after = variable.after
+    variables[variable.after].before = variable.before
+
+
+@leaf
+def _index(
+    variables: np.ndarray, count: int, given: np.ndarray, members: np.ndarray, incidence: np.ndarray
+) -> None:
+    """List each variable's elements, and fill the buckets."""
+    for bucket in range(count, len(variables)):
+        variables[bucket].before = bucket
+        variables[bucket].after = bucket
+    for element in given:
+        for place in range(element.start, element.start + element.size):
+            variables[members[place]].count += 1
+    start = 0
+    for index in range(count):
+        variable = variables[index]
+        variable.start = start
+        start += variable.count
+        variable.count = 0
+        variable.seen = NONE
+    for name in range(len(given)):
+        element = given[name]
+        element.parent = NONE
+        element.seen = NONE
+        for place in range(element.start, element.start + element.size):
+            variable = variables[members[place]]
+            incidence[variable.start + variable.count] = name
+            variable.count += 1
+            variable.bucket += element.size - 1
+    for index in range(count):
+        _enqueue(variables, count, index, variables[index].bucket)
+
+
+@leaf
+def _merge(
+    variables: np.ndarray,
+    elements: np.ndarray,
+    members: np.ndarray,
+    incidence: np.ndarray,
+    pivot: int,
+    new: int,
+    end: int,
+) -> int:
+    """Append the pivot and its neighbours to `members` at `end`, and return the new end."""
+    members[end] = pivot
+    end += 1
+    variable = variables[pivot]
+    variable.seen = new
+    for place in range(variable.start, variable.start + variable.count):
+        element = elements[incidence[place]]
+        element.parent = new
+        for inside in range(element.start, element.start + element.size):
+            neighbour = variables[members[inside]]
+            if neighbour.seen != new:
+                neighbour.seen = new
+                members[end] = members[inside]
+                end += 1
+    return end
+
+
+@leaf
+def _count_outside(variable: Record, elements: np.ndarray, incidence: np.ndarray, new: int) -> None:
+    """Forget a neighbour's merged elements, and discount it from the others."""
+    kept = variable.start
+    for place in range(variable.start, variable.start + variable.count):
+        element = elements[incidence[place]]
+        if element.parent == NONE:
+            if element.seen != new:
+                element.seen = new
+                element.outside = element.size
+            element.outside -= 1
+            incidence[kept] = incidence[place]
+            kept += 1
+    variable.count = kept - variable.start
+
+
+@leaf
+def _eliminate(
+    variables: np.ndarray,
+    count: int,
+    elements: np.ndarray,
+    members: np.ndarray,
+    incidence: np.ndarray,
+    pivot: int,
+    new: int,
+    start: int,
+) -> int:
+    """Form element `new` around a pivot, and return the lowest bucket that gained a variable."""
+    end = _merge(variables, elements, members, incidence, pivot, new, start)
+    for place in range(start, end):
+        _dequeue(variables, variables[members[place]])
+    for place in range(start + 1, end):
+        _count_outside(variables[members[place]], elements, incidence, new)
+    separator = start + 1
+    for place in range(start + 1, end):
+        index = members[place]
+        variable = variables[index]
+        variable.bucket = 0
+        for listed in range(variable.start, variable.start + variable.count):
+            variable.bucket += elements[incidence[listed]].outside
+        if variable.bucket == 0 and variable.last <= variables[pivot].last:
+            # It has no neighbour beyond this clique, so eliminating it here adds no fill.
+            for listed in range(variable.start, variable.start + variable.count):
+                elements[incidence[listed]].parent = new
+            members[place] = members[separator]
+            members[separator] = index
+            separator += 1
+    element = elements[new]
+    element.start = separator
+    element.size = end - separator
+    element.pivots = separator - start
+    element.parent = NONE
+    element.seen = NONE
+    lowest = len(variables)
+    for place in range(separator, end):
+        variable = variables[members[place]]
+        _join(variable, elements, incidence, new)
+        # Approximate fill: the pairs among its neighbours, less those that this clique has joined.
+        beyond = variable.bucket
+        degree = int(np.sqrt(beyond * (beyond + 2.0 * (element.size - 1)))) + 1
+        lowest = min(lowest, _enqueue(variables, count, members[place], degree))
+    return lowest
+
+
+@leaf
+def _join(variable: Record, elements: np.ndarray, incidence: np.ndarray, new: int) -> None:
+    """Give a variable the new element in place of those that it swallowed."""
+    kept = variable.start
+    for place in range(variable.start, variable.start + variable.count):
+        if elements[incidence[place]].parent == NONE:
+            incidence[kept] = incidence[place]
+            kept += 1
+    incidence[kept] = new
+    variable.count = kept + 1 - variable.start
+
+
+@inner
+def enlarged(array: np.ndarray, used: int, needed: int) -> np.ndarray:
+    """A longer array that begins with the first `used` entries of this one."""
+    longer = np.empty(needed + needed // 2, array.dtype)
+    for place in range(used):
+        longer[place] = array[place]
+    return longer
+
+
+@inner
+def order(
+    variables: np.ndarray,
+    count: int,
+    elements: np.ndarray,
+    given: int,
+    members: np.ndarray,
+    used: int,
+) -> tuple[int, np.ndarray]:
+    """Eliminate all `count` variables, adding an element for each clique after the `given` ones.
+
+    `variables` starts zeroed, with 3 * count + 2 rows. Returns the number of elements, and
+    `members`, which may have moved.
+    """
+    incidence = np.empty(used, np.int32)
+    _index(variables, count, elements[:given], members, incidence)
+    new, remaining, bucket = given, count, count
+    while remaining > 0:
+        while variables[bucket].after == bucket:
+            bucket += 1
+        if used + remaining > len(members):
+            members = enlarged(members, used, used + remaining)
+        pivot = np.int64(variables[bucket].after)
+        bucket = min(
+            bucket, _eliminate(variables, count, elements, members, incidence, pivot, new, used)
+        )
+        used += elements[new].pivots + elements[new].size
+        remaining -= elements[new].pivots
+        new += 1
+    return new, members

@@ -1,0 +1,202 @@
+"""The solver as Python sees it: it owns the tables, and wraps the compiled calls."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.geometry import arrays
+from robust_backend.solver import entries, tables
+from robust_backend.solver.incremental import URGENT
+from robust_backend.solver.tables import NONE, WORLD
+
+RIGID = 1e20  # information that fixes a pose
+ITERATIONS = 8  # the most that one incremental update takes
+
+
+def grown(table: np.ndarray, rows: int) -> np.ndarray:
+    """The table, or a zero-padded copy if it has fewer rows than asked."""
+    if rows <= len(table):
+        return table
+    longer = np.zeros(max(rows, 2 * len(table)), table.dtype)
+    longer.view(np.uint8)[: table.nbytes] = table.view(np.uint8)
+    return longer
+
+
+class Solver:
+    """Poses and edges are rows of tables. Pose 0 is the world, which never moves."""
+
+    def __init__(self, dimension: int) -> None:
+        self.dimension = dimension
+        self.dof, self.width = (3, 3) if dimension == 2 else (6, 7)
+        self.pose_table = np.zeros(256, tables.pose_type(self.dof, self.width))
+        self.edge_table = np.zeros(256, tables.edge_type(self.dof, self.width))
+        self.segment_table = np.zeros(4, tables.segment_type(self.dof))
+        tally = np.zeros(1, tables.tally_type(self.dof, self.width))
+        self.tally = tally[0]
+        for name in ("first_doomed", "first_waiting", "first_unswept", "first_free"):
+            self.tally[name] = NONE
+        self.tally["poses"] = self.tally["factored"] = 1
+        self.tally["blas_letters"] = list(b"LN")
+        self.tally["blas_factors"] = -1.0, 1.0
+        self._start_pose(WORLD, arrays.identity(dimension), NONE)
+        cliques = np.zeros(64, tables.CLIQUE)
+        self.state = tables.new_state(
+            self.pose_table, self.edge_table, self.segment_table, tally, cliques
+        )
+
+    @property
+    def poses(self) -> np.ndarray:
+        return self.pose_table[: self.tally["poses"]]
+
+    @property
+    def edges(self) -> np.ndarray:
+        return self.edge_table[: self.tally["edges"]]
+
+    @property
+    def segments(self) -> np.ndarray:
+        return self.segment_table[: self.tally["segments"]]
+
+    def reserve(self, poses: int, edges: int, segments: int = 0) -> None:
+        """Make room for this many rows in all."""
+        self.pose_table = grown(self.pose_table, poses)
+        self.edge_table = grown(self.edge_table, edges)
+        self.segment_table = grown(self.segment_table, segments)
+        tables.attach(self.state, self.pose_table, self.edge_table, self.segment_table)
+
+    def _start_pose(self, index: int, point: np.ndarray, segment: int) -> None:
+        pose = self.pose_table[index]
+        pose["point"], pose["base"], pose["segment"] = point, index, segment
+        pose["clique"] = pose["first_end"] = pose["parent_edge"] = NONE
+
+    def add_segment(self, point: np.ndarray) -> int:
+        """Add a pose that hangs from nothing and is held where it is. Returns its row."""
+        index, segment = int(self.tally["poses"]), int(self.tally["segments"])
+        self.reserve(index + 1, 0, segment + 1)
+        self._start_pose(index, point, segment)
+        self.segment_table[segment] = RIGID * np.eye(self.dof), index, segment, 0
+        self.tally["poses"] += 1
+        self.tally["segments"] += 1
+        return index
+
+    def hold(self, segment: int, information: np.ndarray | float) -> None:
+        """Change how firmly a segment's first pose is held."""
+        record = self.segments[segment]
+        record["hold"] = information * np.eye(self.dof) if np.isscalar(information) else information
+        entries.doom_poses(self.state, np.array([record["root"]], np.int64))
+
+    def move(self, members: np.ndarray, transform: np.ndarray) -> None:
+        """Move whole components, given as a mask of poses. Their edges need no new linearisation."""
+        points = self.poses["point"]
+        points[members] = arrays.compose(transform, points[members])
+
+    def set_weights(self, rows: np.ndarray, weights: np.ndarray | float) -> None:
+        rows = np.array(rows, np.int64)
+        entries.set_weights(self.state, rows, np.zeros(len(rows)) + weights)
+
+    def update(self) -> float:
+        """Re-eliminate what changed, and return how far a pose is from its linearisation point."""
+        return entries.settle(self.state, ITERATIONS, True)
+
+    def converged(self, largest: float) -> bool:
+        return largest <= URGENT
+
+    def linearise_at(self, points: np.ndarray) -> None:
+        """Move every linearisation point. `factorise` must follow."""
+        entries.move_points(self.state, points)
+
+    def invalidate(self) -> None:
+        """Have the next update eliminate everything."""
+        entries.doom_poses(self.state, np.arange(1, self.tally["factored"]))
+
+    def update_linear(self) -> None:
+        """Re-eliminate what changed, and leave every linearisation point alone."""
+        entries.settle(self.state, 0, True)
+
+    def factorise(self, reorder: bool = True, damping: float = 0.0) -> float:
+        """Solve the whole linear system, and return the largest delta.
+
+        Without `reorder`, the last call must have been to this method, with the same edges in.
+        """
+        if reorder:
+            self.invalidate()
+        self.tally["damping"] = damping
+        largest = entries.settle(self.state, 0, reorder)
+        self.tally["damping"] = 0.0
+        return largest
+
+    def stay(self, points: np.ndarray) -> None:
+        """Make the estimate exactly these poses, until the next update."""
+        self.linearise_at(points)
+        self.edges["error"] = 0.0
+        self.factorise()
+        self.edges["stale"] = True
+        self.invalidate()
+
+    def relinearise_references(self, members: np.ndarray) -> None:
+        """After `move`: edges to the world did not move with their poses."""
+        edges = self.edges
+        rows = np.flatnonzero(
+            (edges["source"] == WORLD) & (edges["weight"] > 0) & members[edges["target"]]
+        )
+        edges["stale"][rows] = True
+        self.set_weights(rows, edges["weight"][rows])
+
+    def linear_errors(self, rows: np.ndarray) -> np.ndarray:
+        """The whitened errors that the linear system leaves on edges that are in it."""
+        errors = np.empty((len(rows), self.dof))
+        entries.linear_errors(self.state, np.array(rows, np.int64), errors)
+        return errors
+
+    def estimate(self, index: int) -> np.ndarray:
+        out = np.empty((1, self.width))
+        entries.read_poses(self.state, index, index + 1, out)
+        return out[0]
+
+    def estimates(self) -> np.ndarray:
+        """Every pose, the world first."""
+        out = np.empty((self.tally["poses"], self.width))
+        entries.read_poses(self.state, 0, len(out), out)
+        return out
+
+    def evaluate(self, step: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        """The poses after a share of their deltas, and each edge's chi-square there.
+
+        The deltas must be current, as `factorise` and `estimates` leave them.
+        """
+        trial, chi2 = np.empty((self.tally["poses"], self.width)), np.empty(self.tally["edges"])
+        entries.evaluate(self.state, step, trial, chi2)
+        return trial, chi2
+
+    def pose_covariance(self, indices: list[int]) -> np.ndarray:
+        """The joint marginal of some poses, each in its own frame."""
+        return self._joint(indices, False)[0]
+
+    def edge_covariance(self, rows: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The joint covariance that the map gives some edges' whitened errors, and those errors."""
+        return self._joint(rows, True)
+
+    def leverages(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The diagonal blocks of `edge_covariance`, and the errors, a row for each edge."""
+        blocks, errors = np.empty((len(rows), self.dof, self.dof)), np.empty((len(rows), self.dof))
+        entries.probe_edges(self.state, np.array(rows, np.int64), blocks, errors)
+        return blocks, errors
+
+    def _joint(self, items: list[int], of_edges: bool) -> tuple[np.ndarray, np.ndarray]:
+        dof = self.dof
+        errors = np.zeros((len(items), dof))
+        parts = []
+        for item, error in zip(items, errors):
+            parts.append(entries.whitened_rows(self.state, int(item), of_edges))
+            error[:] = self.tally["error"]
+        if len(items) == 1:
+            return self.tally["product"].copy(), errors[0]
+        visited, columns = np.unique(
+            np.concatenate([part[0] for part in parts]), return_inverse=True
+        )
+        owners = np.repeat(np.arange(len(items)), [len(part[0]) for part in parts])
+        whitened = np.zeros((len(items), dof, len(visited), dof))
+        whitened[owners, :, columns] = np.concatenate([part[1] for part in parts]).reshape(
+            -1, dof, dof
+        )
+        flat = whitened.reshape(len(items) * dof, -1)
+        return flat @ flat.T, errors.ravel()

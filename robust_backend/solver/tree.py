@@ -1,0 +1,275 @@
+"""The clique tree: marking what a change invalidates, and rebuilding only that top."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.solver.jit import Record, inner, leaf
+from robust_backend.solver.ordering import ELEMENT, VARIABLE, enlarged, order
+from robust_backend.solver.tables import NONE, WORLD, State
+
+NEWEST = 6  # poses kept at the root, where the next edges are likely to land
+
+
+@leaf
+def doom(cliques: np.ndarray, tally: Record, index: int) -> None:
+    """Mark a clique and its ancestors for re-elimination."""
+    while index != NONE and not cliques[index].doomed:
+        clique = cliques[index]
+        clique.doomed = True
+        clique.next_listed = tally.first_doomed
+        tally.first_doomed = index
+        index = clique.parent
+
+
+@inner
+def set_weight(state: State, row: int, weight: float) -> None:
+    """Add, reweight or, at 0, drop an edge. It takes effect at the next factorisation."""
+    poses, cliques, tally, edge = state.poses, state.cliques, state.tally[0], state.edges[row]
+    edge.weight = weight
+    if edge.clique != NONE:
+        doom(cliques, tally, np.int64(edge.clique))
+    elif weight > 0 and not edge.waiting:
+        edge.waiting = True
+        edge.stale = True
+        edge.next_in_clique = tally.first_waiting
+        tally.first_waiting = row
+        for end in range(1 if edge.source == WORLD else 0, 2):
+            pose = poses[edge.target if end else edge.source]
+            doom(cliques, tally, np.int64(pose.clique))
+            if not edge.linked:
+                edge.next_end[end] = pose.first_end
+                pose.first_end = 2 * row + end
+        edge.linked = True
+
+
+@leaf
+def _capacity(size: int) -> tuple[int, int]:
+    """The size class that holds `size` members, and how many it holds."""
+    size_class, capacity = 0, 1
+    while capacity < size:
+        size_class += 1
+        capacity += 1 + capacity // 8
+    return size_class, capacity
+
+
+@inner
+def _allocate(state: State, size_class: int, capacity: int) -> int:
+    """A new clique with storage of its own."""
+    tally = state.tally[0]
+    dof = len(tally.product)
+    side = dof * capacity + 1
+    if tally.cliques == len(state.cliques):
+        state.cliques = enlarged(state.cliques, tally.cliques, tally.cliques + 1)
+    if tally.members_used + capacity > len(state.members):
+        state.members = enlarged(state.members, tally.members_used, tally.members_used + capacity)
+    if tally.fronts_used + side * side > len(state.fronts):
+        state.fronts = enlarged(state.fronts, tally.fronts_used, tally.fronts_used + side * side)
+    if dof * side > len(state.work):
+        state.work = np.empty(2 * dof * side)
+    clique = state.cliques[tally.cliques]
+    clique.size_class = size_class
+    clique.members = tally.members_used
+    clique.front = tally.fronts_used
+    tally.members_used += capacity
+    tally.fronts_used += side * side
+    tally.cliques += 1
+    return tally.cliques - 1
+
+
+@leaf
+def _measure_top(cliques: np.ndarray, edges: np.ndarray, tally: Record) -> tuple[int, int, int]:
+    """Upper bounds on the top's poses, elements and members of elements."""
+    poses, elements, members = tally.poses - tally.factored, 0, 0
+    index, row = tally.first_doomed, tally.first_waiting
+    while True:
+        while row != NONE:
+            elements += 1
+            members += 2
+            row = edges[row].next_in_clique
+        if index == NONE:
+            return poses, elements, members
+        clique = cliques[index]
+        poses += clique.pivots
+        child = clique.first_child
+        while child != NONE:
+            elements += 1
+            members += cliques[child].size
+            child = cliques[child].next_sibling
+        index, row = clique.next_listed, clique.first_edge
+
+
+@leaf
+def _list_poses(
+    variables: np.ndarray, poses: np.ndarray, cliques: np.ndarray, pool: np.ndarray, tally: Record
+) -> None:
+    count, index = 0, tally.first_doomed
+    while index != NONE:
+        clique = cliques[index]
+        for place in range(clique.members, clique.members + clique.pivots):
+            variables[count].pose = pool[place]
+            count += 1
+        index = clique.next_listed
+    for name in range(tally.factored, tally.poses):
+        variables[count].pose = name
+        count += 1
+    for slot in range(count):
+        variable = variables[slot]
+        pose = poses[variable.pose]
+        pose.slot = slot
+        variable.last = variable.pose >= tally.poses - NEWEST or pose.recent > tally.version
+
+
+@leaf
+def _list_edges(
+    elements: np.ndarray,
+    members: np.ndarray,
+    count: int,
+    row: int,
+    edges: np.ndarray,
+    poses: np.ndarray,
+) -> int:
+    """Make an element of each edge in a list that still has weight. Each takes two members."""
+    while row != NONE:
+        edge = edges[row]
+        edge.waiting = False
+        edge.clique = NONE
+        edge.applied = 0.0
+        if edge.weight > 0:
+            element = elements[count]
+            element.name = row
+            element.start = 2 * count
+            element.size = 1 if edge.source == WORLD else 2
+            members[2 * count] = poses[edge.target].slot
+            members[2 * count + 1] = poses[edge.source].slot
+            count += 1
+        row = edge.next_in_clique
+    return count
+
+
+@inner
+def _dismantle(state: State, elements: np.ndarray, members: np.ndarray) -> tuple[int, int, int]:
+    """Free the doomed cliques, and list what they held: edges first, then surviving children.
+
+    Returns the number of edges, of elements and of members.
+    """
+    poses, edges, cliques, pool, tally = (
+        state.poses,
+        state.edges,
+        state.cliques,
+        state.members,
+        state.tally[0],
+    )
+    edge_count = _list_edges(elements, members, np.int64(0), tally.first_waiting, edges, poses)
+    index = tally.first_doomed
+    while index != NONE:
+        first = np.int64(cliques[index].first_edge)
+        edge_count = _list_edges(elements, members, edge_count, first, edges, poses)
+        index = cliques[index].next_listed
+    count, used, index = edge_count, 2 * edge_count, tally.first_doomed
+    while index != NONE:
+        clique = cliques[index]
+        name = clique.first_child
+        while name != NONE:
+            child = cliques[name]
+            if not child.doomed:
+                element = elements[count]
+                element.name = name
+                element.start = used
+                element.size = child.size - child.pivots
+                for place in range(child.members + child.pivots, child.members + child.size):
+                    members[used] = poses[pool[place]].slot
+                    used += 1
+                count += 1
+            name = child.next_sibling
+        following = clique.next_listed
+        clique.next_listed = tally.first_free[clique.size_class]
+        tally.first_free[clique.size_class] = index
+        index = following
+    tally.first_doomed = NONE
+    tally.first_waiting = NONE
+    return edge_count, count, used
+
+
+@leaf
+def _fill(
+    clique: Record,
+    element: Record,
+    members: np.ndarray,
+    variables: np.ndarray,
+    pool: np.ndarray,
+    poses: np.ndarray,
+) -> None:
+    """Make a clique of an element that the ordering formed."""
+    clique.size = element.pivots + element.size
+    clique.pivots = element.pivots
+    clique.parent = NONE
+    clique.first_child = NONE
+    clique.first_edge = NONE
+    clique.solved = NONE
+    clique.doomed = False
+    clique.unswept = True
+    for slot in range(clique.size):
+        name = variables[members[element.start - element.pivots + slot]].pose
+        pool[clique.members + slot] = name
+        if slot < clique.pivots:
+            poses[name].clique = element.name
+
+
+@leaf
+def _link(elements: np.ndarray, edge_count: int, edges: np.ndarray, cliques: np.ndarray) -> None:
+    """Hang each edge and clique on the clique that swallowed its element."""
+    for place in range(len(elements)):
+        element = elements[place]
+        if element.parent == NONE:
+            continue
+        owner = elements[element.parent].name
+        parent = cliques[owner]
+        if place < edge_count:
+            edge = edges[element.name]
+            edge.clique = owner
+            edge.next_in_clique = parent.first_edge
+            parent.first_edge = element.name
+        else:
+            child = cliques[element.name]
+            child.parent = owner
+            child.next_sibling = parent.first_child
+            parent.first_child = element.name
+
+
+@inner
+def rebuild_top(state: State) -> None:
+    """Order the doomed cliques' poses and the tail afresh, and leave the new `state.sequence`."""
+    poses, edges, pool, tally = state.poses, state.edges, state.members, state.tally[0]
+    count, most_elements, most_members = _measure_top(state.cliques, edges, tally)
+    variables = np.zeros(3 * count + 2, VARIABLE)
+    elements = np.empty(most_elements + count, ELEMENT)
+    members = np.empty(most_members + 8 * count, np.int32)
+    _list_poses(variables, poses, state.cliques, pool, tally)
+    tally.factored = tally.poses
+    edge_count, given, used = _dismantle(state, elements, members)
+    total, members = order(variables, count, elements, given, members, used)
+    sequence = np.empty(total - given, np.int32)
+    for place in range(given, total):
+        element = elements[place]
+        size_class, capacity = _capacity(element.pivots + element.size)
+        index = np.int64(tally.first_free[size_class])
+        if index == NONE:
+            index = _allocate(state, size_class, capacity)
+        else:
+            tally.first_free[size_class] = state.cliques[index].next_listed
+        element.name = index
+        sequence[place - given] = index
+    cliques, pool = state.cliques, state.members
+    for place in range(given, total):
+        clique = cliques[elements[place].name]
+        _fill(clique, elements[place], members, variables, pool, poses)
+        tally.clock += 1
+        clique.born = tally.clock
+        first = poses[pool[clique.members]]
+        if clique.size == clique.pivots and not first.unswept:
+            first.unswept = True
+            first.next_unswept = tally.first_unswept
+            tally.first_unswept = pool[clique.members]
+    _link(elements[:total], edge_count, edges, cliques)
+    state.sequence = sequence
