@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from robust_backend.errors import InputError
 from robust_backend.geometry import compose, inverse
 from robust_backend.stream import records
@@ -54,18 +56,19 @@ def add_edge(
         role=edge.role,
         tally=ledger.tally,
     )
+    add = partial(_add, ledger, modelled=covariance is None)
     if covariance is None:
         covariance = modelled_covariance(settings, motion)
     if parent is None and child is not None:
-        parent = _add(ledger, edge.parent, stamps[0], compose(child.pose, inverse(motion)))
+        parent = add(edge.parent, stamps[0], compose(child.pose, inverse(motion)))
     elif parent is None:
         earlier = ledger.tracks[edge.parent.robot].keyframes
         start = earlier[-1].pose if earlier else flattened(origin or IDENTITY, settings.dimension)
         if earlier:
             ledger.tally.count(f"{edge.role} starts a new segment: neither pose is known")
-        parent = _add(ledger, edge.parent, stamps[0], start, starts=True)
+        parent = add(edge.parent, stamps[0], start, starts=True)
     if child is None:
-        child = _add(ledger, edge.child, stamps[1], compose(parent.pose, motion))
+        child = add(edge.child, stamps[1], compose(parent.pose, motion))
     ledger.write(records.Odometry(parent.id, child.id, motion, packed_inverse(covariance)))
 
 
@@ -103,13 +106,15 @@ def _find(ledger: Ledger, name: Name) -> Keyframe | None:
     return keyframe if keyframe and abs(keyframe.stamp - name.stamp) <= STAMP_TOLERANCE else None
 
 
-def _add(ledger: Ledger, name: Name, stamp: int, pose: Pose, *, starts: bool = False) -> Keyframe:
+def _add(
+    ledger: Ledger, name: Name, stamp: int, pose: Pose, *, modelled: bool, starts: bool = False
+) -> Keyframe:
     pose_id = name.id
     if pose_id is None:
         pose_id = name.robot << ROBOT_SHIFT | len(ledger.tracks[name.robot].keyframes)
         while pose_id in ledger.keyframes:
             pose_id += 1
     stamp = stamp if name.stamp is None else name.stamp
-    keyframe = Keyframe(pose_id, name.robot, stamp, pose, starts, "odometry_edge")
+    keyframe = Keyframe(pose_id, name.robot, stamp, pose, starts, "odometry_edge", modelled)
     ledger.write(keyframe)
     return keyframe

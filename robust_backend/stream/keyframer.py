@@ -161,8 +161,9 @@ class Keyframer:
 
     def _add_keyframe(self, sample: Sample, pose: Pose, *, starts: bool) -> int:
         pose_id = self._robot << ROBOT_SHIFT | len(self._track.keyframes)
+        modelled = self._ledger.settings.odometry_noise == "motion_model"
         self._ledger.write(
-            records.Keyframe(pose_id, self._robot, sample.stamp, pose, starts, "odom")
+            records.Keyframe(pose_id, self._robot, sample.stamp, pose, starts, "odom", modelled)
         )
         self._noise.restart(sample)
         return pose_id

@@ -36,10 +36,10 @@ class Anchor(NamedTuple):
 class Mapper:
     """Updates after every record, so that no verdict depends on how records were batched."""
 
-    def __init__(self, dimension: int, config: Config) -> None:
+    def __init__(self, dimension: int, config: Config, *, modelled: bool) -> None:
         from robust_backend.backend import Backend
 
-        self.backend: Backend = Backend(dimension, config)
+        self.backend: Backend = Backend(dimension, config, odometry_scale_known=not modelled)
         self.datum: records.Datum | None = None
         self.newest: dict[int, Keyframe] = {}
         self._dimension = dimension

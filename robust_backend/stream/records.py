@@ -46,7 +46,10 @@ class Doubt(NamedTuple):
 
 
 class Keyframe(NamedTuple):
-    """A new pose, dead-reckoned. Unless it `starts` a segment, its `Odometry` follows."""
+    """A new pose, dead-reckoned. Unless it `starts` a segment, its `Odometry` follows.
+
+    `modelled` says that the noise of its odometry is the motion model's, and not the robot's.
+    """
 
     id: int
     robot: int
@@ -54,6 +57,7 @@ class Keyframe(NamedTuple):
     pose: Pose
     starts: bool
     source: str
+    modelled: bool
 
 
 class Odometry(NamedTuple):

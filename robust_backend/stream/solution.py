@@ -49,7 +49,9 @@ class Solution:
     @property
     def extra(self) -> dict[str, Any]:
         """Entries for `summary.json`."""
+        modelled = self.graph is not None and not self.graph.odometry_scale_known
         return {
+            "odometry_noise": "motion_model" if modelled else "stated",
             "datum": None if self.datum is None else self.datum._asdict(),
             "robot_names": list(self.settings.robots),
             "inputs": dict(self.counts),

@@ -144,8 +144,12 @@ class Solver:
                 self._mapper.backend.configure(job)
                 self._mapper.backend.update()
             self._config = job
+        elif isinstance(job, records.Gravity) and self._config.planar:
+            self._tally.count("imu ignored: planar holds roll and pitch at zero", level="info")
         else:
-            self._mapper = self._mapper or Mapper(self._settings.dimension, self._config)
+            if self._mapper is None:
+                modelled = isinstance(job, records.Keyframe) and job.modelled
+                self._mapper = Mapper(self._settings.dimension, self._config, modelled=modelled)
             started = time.perf_counter()
             self._mapper.apply(job)
             if not isinstance(job, records.Keyframe):
