@@ -110,8 +110,9 @@ def _time_calls(world: sim.World, config: Config) -> Iterator[tuple[str, float]]
     yield "covariance, newest", each(lambda _: backend.covariance(newest))
     yield "covariance, any", each(backend.covariance)
     yield "joint covariance", each(partial(backend.joint_covariance, newest))
-    for call in (backend.health, backend.events, backend.snapshot, backend.graph, backend.result):
+    for call in (backend.health, backend.snapshot, backend.graph, backend.result):
         yield call.__name__, timeit(call, number=1)
+    yield "events, of the whole run", timeit(backend.events, number=1)
     yield "result, every reason", timeit(lambda: list(backend.result().reasons), number=1)
     variants = {
         "plain": world,

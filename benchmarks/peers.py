@@ -10,6 +10,7 @@ from typing import Any
 
 import gtsam
 import numpy as np
+from scipy.special import chdtri
 
 from benchmarks.ours import Answer, arrivals
 from robust_backend import Graph, Kind
@@ -45,7 +46,9 @@ def isam2(graph: Graph, kernel: Any = None) -> Answer:
 
 
 def isam2_dcs(graph: Graph) -> Answer:
-    return isam2(graph, gtsam.noiseModel.mEstimator.DCS.Create(1.0))
+    """DCS at the scale that leaves 99% of true closures their full weight."""
+    scale = chdtri(graph.information.shape[1], 0.01)
+    return isam2(graph, gtsam.noiseModel.mEstimator.DCS.Create(scale))
 
 
 def _isam2(graph: Graph, factors: list[Any], factorization: str) -> Answer:
@@ -88,7 +91,7 @@ def _factors(graph: Graph, kernel: Any = None) -> list[Any]:
     matrices = np.where(np.isnan(matrices), 100 * np.eye(matrices.shape[1]), matrices)
     factors = []
     for row, (i, j) in enumerate(graph.pairs.tolist()):
-        model = gtsam.noiseModel.Gaussian.Information(matrices[row])
+        model: Any = gtsam.noiseModel.Gaussian.Information(matrices[row])
         if kernel is not None and graph.kinds[row] == Kind.CLOSURE:
             model = gtsam.noiseModel.Robust.Create(kernel, model)
         factors.append(factor(i, j, _pose(graph.measurements[row]), model))

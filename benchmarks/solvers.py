@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -71,10 +72,11 @@ def attempt(
         return Trial("no GTSAM")
     if solver in PEERS:
         import_module("benchmarks.peers")  # here, so that each child need not
+    spent = _seconds_of_children()
     try:
         answer = in_child("fork", _fastest, solver, world.graph, config, limit, repeats)
     except BrokenProcessPool:
-        return Trial("over time or crashed")
+        return Trial("over time" if _seconds_of_children() - spent > 0.9 * limit else "crashed")
     except Exception as error:
         return Trial(f"{type(error).__name__}: {' '.join(str(error).split())[:100]}")
     solved = judge is None or judge.solved(answer.poses, answer.live)
@@ -84,6 +86,11 @@ def attempt(
 def in_child(start_method: str, function: Callable[..., T], *arguments: Any) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context(start_method)) as child:
         return child.submit(function, *arguments).result()
+
+
+def _seconds_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _fastest(solver: str, graph: Graph, config: Config, limit: float, repeats: int) -> Answer:

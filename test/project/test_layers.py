@@ -21,6 +21,7 @@ LAYERS = [
     "backend batch",
     "robust",
     "solver",
+    "embedding",
     "geometry",
     "settings graph result config errors",
 ]
