@@ -14,7 +14,6 @@ from robust_backend.stream.covariances import packed_inverse, relative_covarianc
 from robust_backend.stream.keyframer import checked_pose
 from robust_backend.stream.ledger import Ledger, pair
 from robust_backend.stream.names import Name, format_name, parse_name
-from robust_backend.stream.odometry_noise import modelled_covariance
 from robust_backend.stream.poses import IDENTITY, Pose, carried, flattened, is_level, read_pose
 from robust_backend.stream.records import Constraint
 from robust_backend.stream.track import Place
@@ -152,21 +151,13 @@ class Closures:
     def _covariance(
         self, constraint: Constraint, pose: Pose, parent: Place, child: Place
     ) -> np.ndarray | None:
-        """Between the two keyframes: the closure's own, and the odometry's up to its ends."""
-        settings = self._ledger.settings
+        """The closure's covariance, as that of the edge between the two keyframes."""
         covariance = relative_covariance(
             constraint.covariance,
             pose,
             planar=is_level(pose) and is_level(between(parent.keyframe.pose, child.keyframe.pose)),
-            dimension=settings.dimension,
+            dimension=self._ledger.settings.dimension,
             role=constraint.role,
             tally=self._ledger.tally,
         )
-        if covariance is None:
-            return None
-        if parent.offset != IDENTITY:
-            covariance += carried(modelled_covariance(settings, parent.offset), inverse(pose))
-        if child.offset != IDENTITY:
-            covariance += modelled_covariance(settings, child.offset)
-            covariance = carried(covariance, child.offset)
-        return covariance
+        return None if covariance is None else carried(covariance, child.offset)

@@ -43,13 +43,13 @@ class StreamConfig(Settings):
         choices=("motion_model", "per_message", "cumulative"),
     )
     translation_noise: float = setting(
-        0.03, "Motion model: position sigma in metres after one metre.", minimum=1e-6, maximum=100
+        0.05, "Motion model: position sigma in metres after one metre.", minimum=1e-6, maximum=100
     )
     rotation_noise: float = setting(
-        0.005, "Motion model: rotation sigma in radians after one metre.", minimum=1e-6, maximum=10
+        0.01, "Motion model: rotation sigma in radians after one metre.", minimum=1e-6, maximum=10
     )
     turn_noise: float = setting(
-        0.01, "Motion model: rotation sigma in radians after one radian.", minimum=0.0, maximum=10
+        0.03, "Motion model: rotation sigma in radians after one radian.", minimum=0.0, maximum=10
     )
     jump_distance: float = setting(
         1.0,

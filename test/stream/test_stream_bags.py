@@ -236,7 +236,7 @@ def test_fixes_and_gravity_of_a_simulated_world_survive_a_bag(tmp_path):
     world = with_gravity(with_gnss(simulate(scenario, 1), 0.5, burst_share=0.15, heading=2))
     path = write(tmp_path / "a", world_messages(world, rate=1))
     choices = {"fix": ["/fix"], "imu": ["/imu"]}
-    result = replayed(path, choices=choices, datum=(48, 11, 500))[0].result
+    result = replayed(path, choices=choices, datum=(48, 11, 500), keyframe_distance=0.1)[0].result
     assert np.sqrt(np.mean((result.poses[:, :3] - world.truth[:, :3]) ** 2)) < 0.3
     rejected = result.weights[result.kinds == Kind.GNSS] == 0
     assert rejected[world.false[world.edges.kinds == Kind.GNSS]].all()

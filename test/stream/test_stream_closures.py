@@ -85,8 +85,7 @@ def test_between_samples_and_after_parking_the_pose_is_interpolated():
 
 
 def test_the_covariance_moves_to_the_keyframes_with_the_measurement():
-    quiet = {"translation_noise": 1e-6, "rotation_noise": 1e-6, "turn_noise": 0}
-    rig = Rig(keyframe_distance=3, keyframe_angle=3, **quiet).drive(wobbly, 0, 20)
+    rig = Rig(keyframe_distance=3, keyframe_angle=3).drive(wobbly, 0, 20)
     measured, own = between(wobbly(2), wobbly(17)), np.diag([1, 4, 9, 2, 3, 5]) * 1e-4
     stated = covariance_to_ros(own, measured)
     error = 1e-5 * np.array([1, -2, 3, 2, 1, -1])

@@ -186,7 +186,7 @@ def test_a_killed_process_keeps_what_it_received_a_second_earlier(tmp_path):
 
 def test_the_version_1_fixture_opens_solves_and_resumes(tmp_path):
     """The fixture is `eventful_run` as the first release stored it. It must never change."""
-    solution = solve_database(FIXTURE, Config())
+    solution = solve_database(FIXTURE, Config(learn_noise=False))
     result = solution.result
     closures = [result.status[row] for row in np.flatnonzero(result.kinds == Kind.CLOSURE)]
     assert closures == ["rejected"] + 13 * ["accepted"] + ["rejected", "accepted"]

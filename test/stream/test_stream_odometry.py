@@ -44,7 +44,7 @@ def test_the_motion_model_ignores_the_stated_covariance_and_the_spacing(variance
     for spacing in (0.5, 2.0):
         rig = Rig(keyframe_distance=spacing).drive(line, 0, 4, covariance=np.diag(6 * [variance]))
         total = sum(sigmas(edge) ** 2 for edge in rig.written(records.Odometry))
-        assert total == pytest.approx(4 * np.repeat([0.03, 0.005], 3) ** 2, rel=0.01)
+        assert total == pytest.approx(4 * np.repeat([0.05, 0.01], 3) ** 2, rel=0.01)
 
 
 def test_per_message_covariances_add_up():
