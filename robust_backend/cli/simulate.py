@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..simulation import World
 
 _LIMITS = {
-    "poses": (10, 1_000_000),
+    "poses": (20, 1_000_000),
     "false_share": (0, 0.95),
     "rate": (1, 1000),
     "robots": (1, 256),

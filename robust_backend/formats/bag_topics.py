@@ -44,6 +44,8 @@ def wire(bag: Bag, settings: StreamConfig, choices: Choices) -> Wiring:
     }
     finder = _Finder(bag, settings, choices)
     settings = replace(settings, graph_type=finder.graph_type(), **switches)  # type: ignore[arg-type]
+    if settings.keyframe_source == "auto" and set(choices.get("odometry_edge", ())) - {LEAVE_OUT}:
+        settings = replace(settings, keyframe_source="odometry_edge")
     wired: dict[str, Input] = {}
     # `odom` comes last, because it is optional where a front-end picks the keyframes.
     for wanted in sorted(inputs(settings), key=lambda each: each.role == "odom"):

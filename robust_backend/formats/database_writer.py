@@ -76,7 +76,9 @@ class DatabaseFile:
         os.close(self._lock)
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, 1.0, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.path, timeout=1.0, isolation_level=None, check_same_thread=False
+        )
         values = [(name, json.dumps(getattr(self._settings, name))) for name in STORED_SETTINGS]
         try:
             connection.execute("PRAGMA journal_mode = WAL")
@@ -208,7 +210,7 @@ class DatabaseJournal:
         try:
             self._file = self._file or self._new_file()
             self._file.append(self._rows, self._samples)
-        except (OSError, sqlite3.Error, InputError) as error:
+        except Exception as error:  # whatever it is, it must show, and this thread must live
             message = f"cannot write the database ({error}); input is kept in memory until it can"
             if self._error is None:
                 self._log("error", message)

@@ -7,7 +7,7 @@ from functools import partial
 from robust_backend.errors import InputError
 from robust_backend.geometry import compose, inverse
 from robust_backend.stream import records
-from robust_backend.stream.closures import refuse
+from robust_backend.stream.closures import SOURCE_ADVICE, refuse
 from robust_backend.stream.covariances import packed_inverse, relative_covariance
 from robust_backend.stream.keyframer import checked_pose
 from robust_backend.stream.ledger import Ledger, pair
@@ -38,8 +38,8 @@ def add_edge(
     motion = checked_pose(edge.pose, edge.role, ledger.tally)
     parent, child = _find(ledger, edge.parent), _find(ledger, edge.child)
     if ledger.tracks[edge.child.robot].source == "odom":
-        detail = "set keyframe_source: odometry_edge to use these instead"
-        return ledger.tally.count(f"{edge.role} ignored: keyframes come from odom", detail)
+        ledger.tracks[edge.child.robot].ignores_edges = True
+        return ledger.tally.count(f"{edge.role} ignored: {SOURCE_ADVICE}")
     if edge.parent == edge.child or edge.parent.robot != edge.child.robot:
         return refuse(ledger, edge, "odometry must join two poses of one robot")
     if motion is None:

@@ -20,6 +20,7 @@ from robust_backend.stream.track import Place
 from robust_backend.stream.waiting import WaitingRoom
 
 OUTSIDE = "outside the recorded time"
+SOURCE_ADVICE = "keyframes come from odom, unless keyframe_source is odometry_edge"
 
 
 def read_constraint(
@@ -113,6 +114,13 @@ class Closures:
 
     def _attempt(self, constraint: Constraint) -> Name | None:
         """Attach or refuse a constraint, or else say which pose it awaits."""
+        # The ids are then the front-end's, and would land on unrelated keyframes of ours.
+        if self._ledger.settings.keyframe_source == "auto" and any(
+            name.id is not None and self._ledger.tracks[name.robot].ignores_edges
+            for name in constraint[1:3]
+        ):
+            refuse(self._ledger, constraint, f"its ids are ambiguous: {SOURCE_ADVICE}")
+            return None
         try:
             parent = self._ledger.place(constraint.parent)
             child = self._ledger.place(constraint.child)

@@ -139,8 +139,9 @@ class References:
         up = rotate(compose(place.offset, mounting or IDENTITY), rotate(inverse(orientation), _UP))
         agreement = np.dot(up, rotate(inverse(place.keyframe.pose), _UP))
         if mounting is None and agreement < _LEAST_AGREEMENT:
-            detail = "publish its mounting on /tf_static or set imu_rotation"
-            return ledger.tally.count("imu dropped: it is not mounted level", detail)
+            return ledger.tally.count(
+                "imu dropped: it is not mounted level, so it needs /tf_static or imu_rotation"
+            )
         ledger.write(records.Gravity(place.keyframe.id, up, sigma))
 
     def _prior(self, message: Any, place: Place) -> None:

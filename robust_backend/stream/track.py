@@ -34,6 +34,7 @@ class Track:
         self.archive = Archive(tally)
         self.newest: tuple[int, Pose] | None = None
         self.doubtful = False
+        self.ignores_edges = False
         self._dimension = dimension
         self._stamps: list[int] = []
 

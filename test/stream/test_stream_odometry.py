@@ -204,6 +204,8 @@ def test_whichever_speaks_first_picks_the_keyframes():
     assert [keyframe.id for keyframe in edges_first.keyframes] == list(range(7))
     odom_first = send_edges(Rig().drive(line, 0, 6), CHAIN)
     assert (len(odom_first.keyframes), odom_first.counted("ignored")) == (13, 6)
+    odom_first.receive("loop_closure", constraint(0, 6, line(6)))
+    assert (odom_first.written(records.Closure), odom_first.counted("ambiguous")) == ([], 1)
     chosen = send_edges(Rig(keyframe_source="odometry_edge").drive(line, 0, 6), CHAIN)
     assert len(chosen.keyframes) == 7
 
