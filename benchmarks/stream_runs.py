@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -65,7 +66,8 @@ def then_parked(messages: Iterator[Timed], hours: float) -> Iterator[Timed]:
         if message.topic == "odom":
             last = message
         yield message
-    pose = np.array(read_pose(known_types().deserialize_cdr(last.data, last.type).pose.pose))
+    final: Any = known_types().deserialize_cdr(last.data, last.type)
+    pose: np.ndarray = np.array(read_pose(final.pose.pose))
     for tick in range(1, round(3600 * hours * RATE) + 1):
         stamp, jitter = last.stamp + tick * SECOND // RATE, 1e-3 * np.sin(tick) * np.eye(7)[0]
         data = odometry_message(stamp, ("odom", "base_link"), pose + jitter, np.zeros(36))

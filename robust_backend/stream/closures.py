@@ -153,13 +153,13 @@ class Closures:
         else:
             pose = flattened(pose, ledger.settings.dimension)
             measurement = compose(compose(parent.offset, pose), inverse(child.offset))
-            information = packed_inverse(self._covariance(constraint, pose, parent, child))
+            information = self._information(constraint, pose, parent, child)
             ledger.write(records.Closure(*ends, measurement, information, trusted))
 
-    def _covariance(
+    def _information(
         self, constraint: Constraint, pose: Pose, parent: Place, child: Place
-    ) -> np.ndarray | None:
-        """The closure's covariance, as that of the edge between the two keyframes."""
+    ) -> list[float] | None:
+        """The closure's information, as that of the edge between the two keyframes."""
         covariance = relative_covariance(
             constraint.covariance,
             pose,
@@ -168,4 +168,4 @@ class Closures:
             role=constraint.role,
             tally=self._ledger.tally,
         )
-        return None if covariance is None else carried(covariance, child.offset)
+        return None if covariance is None else packed_inverse(carried(covariance, child.offset))

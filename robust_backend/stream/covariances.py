@@ -83,10 +83,8 @@ def packed(information: np.ndarray) -> list[float]:
     return list(to_upper_triangle(information / 2 + information.T / 2).tolist())
 
 
-def packed_inverse(covariance: np.ndarray | None) -> list[float] | None:
+def packed_inverse(covariance: np.ndarray) -> list[float]:
     """The information of a covariance as a record holds it."""
-    if covariance is None:
-        return None
     scale = np.outer(*2 * [covariance.diagonal() ** -0.5])
     # Turning very unequal variances can round the smallest away: the ridge stands in for it.
     return packed(np.linalg.inv(covariance * scale + 1e-12 * np.eye(6)) * scale)

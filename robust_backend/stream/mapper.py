@@ -129,7 +129,7 @@ class Mapper:
                 closure.from_id,
                 closure.to_id,
                 self._pose(closure.measurement or _UNUSABLE),
-                self._information(closure.information),
+                None if closure.information is None else self._information(closure.information),
             )
             earlier.append((row, content))
         if closure.trusted:
@@ -152,8 +152,6 @@ class Mapper:
     def _pose(self, pose: Sequence[float]) -> Pose:
         return tuple(pose) if self._dimension == 3 else to_plane(pose)
 
-    def _information(self, packed: Sequence[float] | None) -> np.ndarray | None:
-        if packed is None:
-            return None
+    def _information(self, packed: Sequence[float]) -> np.ndarray:
         matrix = from_upper_triangle(packed)
         return matrix if self._dimension == 3 else planar_block(matrix)

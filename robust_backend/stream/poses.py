@@ -60,7 +60,7 @@ def to_plane(pose: Sequence[float]) -> Pose:
     return (x, y, math.atan2(2 * (qw * qz + qx * qy), 1 - 2 * (qy * qy + qz * qz)))
 
 
-def to_space(pose: Sequence[float]) -> Pose:
+def to_space(pose: Sequence[float] | np.ndarray) -> Pose:
     """Seven numbers, from three or seven."""
     if len(pose) == 7:
         return tuple(map(float, pose))

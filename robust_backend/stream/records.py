@@ -66,7 +66,7 @@ class Odometry(NamedTuple):
     from_id: int
     to_id: int
     measurement: Pose
-    information: Sequence[float] | None
+    information: Sequence[float]
 
 
 class Closure(NamedTuple):
