@@ -6,6 +6,7 @@ with anything else in it goes to the general parser, which also words the error 
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def scan(text: bytes, tag: str, ids: int, values: int) -> tuple[np.ndarray, ...]
     return tuple(column[:count].copy() for column in table)
 
 
-@njit(cache=True)
+@njit
 def _scan(
     text: np.ndarray, tag: np.ndarray, lines: np.ndarray, ids: np.ndarray, values: np.ndarray
 ) -> int:
@@ -55,6 +56,10 @@ def _scan(
         start += 1
         line += 1
     return count
+
+
+with suppress(RuntimeError):  # where no folder is writable, each start compiles
+    _scan.enable_caching()
 
 
 @njit
