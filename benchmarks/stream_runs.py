@@ -42,12 +42,13 @@ def driving(hours: float) -> Iterator[Timed]:
     return world_messages(scattered(world, 0.1), RATE)
 
 
-def time_replay(folder: Path, hours: float) -> None:
+def time_replay(folder: Path, hours: float, spacing: float) -> None:
     """The whole command as a process, report included."""
     with writing_bag(folder / "bag") as write:
         for message in driving(hours):
             write(message)
     command = [sys.executable, "-m", "robust_backend.cli", "replay", str(folder / "bag")]
+    command += ["--set", f"keyframe_distance={spacing}"]
     began, worked = time.perf_counter(), os.times().children_user
     subprocess.run([*command, "--out", str(folder / "out")], check=True)
     seconds, cpu = time.perf_counter() - began, os.times().children_user - worked
@@ -74,9 +75,9 @@ def then_parked(messages: Iterator[Timed], hours: float) -> Iterator[Timed]:
         yield last._replace(stamp=stamp, data=data)
 
 
-def measure_memory(folder: Path, hours: float) -> None:
+def measure_memory(folder: Path, hours: float, spacing: float) -> None:
     """Three quarters of the time driving and the rest parked, with the database on."""
-    settings = StreamConfig(database=str(folder / "run.db"))
+    settings = StreamConfig(database=str(folder / "run.db"), keyframe_distance=spacing)
     pipeline = Pipeline(settings, Config(), open_journal(settings))
     messages, types = then_parked(driving(0.75 * hours), 0.25 * hours), known_types()
     period = due = round(hours * 3600 * SECOND / 8) - 2 * SECOND
@@ -108,11 +109,12 @@ def main() -> None:
     )
     parser.add_argument("suite", choices=suites)
     parser.add_argument("--hours", type=float)
+    parser.add_argument("--keyframe-distance", type=float, default=StreamConfig.keyframe_distance)
     options = parser.parse_args()
     measure, hours = suites[options.suite]
     warm_up(3)
     with tempfile.TemporaryDirectory() as folder:
-        measure(Path(folder), options.hours or hours)
+        measure(Path(folder), options.hours or hours, options.keyframe_distance)
 
 
 if __name__ == "__main__":

@@ -8,11 +8,10 @@ import numpy as np
 
 from robust_backend.geometry import between, compose, inverse
 from robust_backend.geometry.conventions import covariance_to_ros
+from robust_backend.stream.ledger import Ledger
 from robust_backend.stream.mapper import Anchor
 from robust_backend.stream.odometry_noise import modelled_covariance
 from robust_backend.stream.poses import IDENTITY, Pose, carried, flattened
-from robust_backend.stream.settings import StreamConfig
-from robust_backend.stream.track import Track
 
 UNPLACED_COVARIANCE = 1e6 * np.eye(6)
 
@@ -32,10 +31,10 @@ class Corrected(NamedTuple):
 class Corrector:
     """Corrects one robot's newest odometry."""
 
-    def __init__(self, settings: StreamConfig, track: Track, *, is_origin: bool) -> None:
-        self._settings = settings
-        self._track = track
-        self._is_origin = is_origin
+    def __init__(self, ledger: Ledger, robot: int) -> None:
+        self._ledger = ledger
+        self._settings = ledger.settings
+        self._track = ledger.tracks[robot]
         self._matched: tuple[int, Pose] | None = None
 
     def correct(self, anchor: Anchor | None, noise_factor: float) -> Corrected | None:
@@ -46,7 +45,7 @@ class Corrector:
         (stamp, odometry), frames = track.newest, track.frames[-1]
         if anchor is None:
             start = track.keyframes[0].pose if track.source == "odom" else odometry
-            map_from_track, known, placed = IDENTITY, np.zeros((6, 6)), self._is_origin
+            map_from_track, known, placed = IDENTITY, np.zeros((6, 6)), self._is_origin()
         else:
             start = self._odometry_at(anchor, track.newest)
             map_from_track, known = compose(anchor.pose, inverse(start)), anchor.covariance
@@ -62,6 +61,13 @@ class Corrector:
         return Corrected(
             stamp, frames.odom_frame, frames.body_frame, pose, covariance, map_from_odom, placed
         )
+
+    def _is_origin(self) -> bool:
+        """Whether the map's first keyframe is this robot's, or can only be."""
+        first = next(iter(self._ledger.keyframes.values()), None)
+        if first is None:
+            return self._settings.robot_count == 1
+        return self._ledger.tracks[first.robot] is self._track
 
     def _odometry_at(self, anchor: Anchor, newest: tuple[int, Pose]) -> Pose:
         """Where `odom` was at the anchor's time, or as near to that time as it reaches."""

@@ -112,9 +112,7 @@ class Pipeline:
         ):
             return None
         if robot not in self._correctors:
-            first = next(iter(self.intake.ledger.keyframes.values()), None)
-            is_origin = first is None or first.robot == robot
-            self._correctors[robot] = Corrector(self.settings, track, is_origin=is_origin)
+            self._correctors[robot] = Corrector(self.intake.ledger, robot)
         state = self._state()
         noise_factor = state.health.noise.odometry if state.health else 1.0
         return self._correctors[robot].correct(state.anchors.get(robot), noise_factor)

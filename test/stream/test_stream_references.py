@@ -141,6 +141,13 @@ def test_a_segment_is_plainly_unplaced_until_closures_agree():
     assert_same_pose(rig.corrected().map_from_odom, circle(40), 1e-5)
 
 
+def test_only_the_robot_that_speaks_first_is_placed_before_any_solve():
+    rig = Rig(robots=("a", "b"))
+    assert rig.corrected(0) is rig.corrected(1) is None
+    rig.drive(line, 0, 1, robot=1).drive(line, 0, 1)
+    assert (rig.corrected(0).placed, rig.corrected(1).placed) == (False, True)
+
+
 def test_robots_meet_and_each_gets_its_own_transform():
     rig = Rig(robots=("a", "b")).drive(circle, 0, 25, frame="a/odom")
     rig.drive(restarted, 40, 55, robot=1, frame="b/odom").solved()
