@@ -98,10 +98,8 @@ def _drive(
     world: World, options: argparse.Namespace, check: Callable[[], None]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Play the world to the node, and return the stamps and poses of its final path."""
-    from nav_msgs.msg import Path as PathMessage
-
     from ..formats.playback import world_messages
-    from ..ros.client import BackendClient, client_node, path_arrays
+    from ..ros.client import BackendClient, client_node
     from ..ros.player import Player
     from ..stream.topics import ODOMETRY_TYPE, Input
 
@@ -114,7 +112,7 @@ def _drive(
             player.play(messages, options.rate, lambda done: progress(done, len(messages)))
         client.wait_until_received(player.sent)
         print(f"The node: {client.trigger('optimize')}")
-        return path_arrays(client.latest(PathMessage, "path"))
+        return client.path()
 
 
 def _compare(world: World, stamps: np.ndarray, poses: np.ndarray, picture: Path) -> None:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from nav_msgs.msg import Path
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -115,14 +116,17 @@ class BackendClient:
         self.node.destroy_subscription(listener)
         return deserialize_message(found[-1], message_class)
 
+    def path(self, name: str = "path") -> tuple[np.ndarray, np.ndarray]:
+        """The back-end's path, as stamps (n,) in seconds and poses (n, 7)."""
+        return _path_arrays(self.latest(Path, name))
+
     def _on_diagnostics(self, message: Any) -> None:
         for status in message.status:
             if status.hardware_id == self._backend:
                 self.statuses[status.name.rpartition(": ")[2]] = status
 
 
-def path_arrays(path: Any) -> tuple[np.ndarray, np.ndarray]:
-    """A `nav_msgs/Path` as stamps (n,) in seconds and poses (n, 7)."""
+def _path_arrays(path: Any) -> tuple[np.ndarray, np.ndarray]:
     rows = []
     for item in path.poses:
         stamp, place, turn = item.header.stamp, item.pose.position, item.pose.orientation
@@ -130,19 +134,3 @@ def path_arrays(path: Any) -> tuple[np.ndarray, np.ndarray]:
         rows.append((seconds, place.x, place.y, place.z, turn.x, turn.y, turn.z, turn.w))
     table = np.array(rows).reshape(-1, 8)
     return table[:, 0], table[:, 1:]
-
-
-def table_array(cloud: Any) -> np.ndarray:
-    """`~/edges` or `~/keyframes` as a structured array."""
-    formats = {2: "u1", 6: "<u4", 7: "<f4", 8: "<f8"}  # by PointField's codes
-    layout = {field.name: (formats[field.datatype], field.offset) for field in cloud.fields}
-    names = list(layout)
-    row = np.dtype(
-        {
-            "names": names,
-            "formats": [layout[name][0] for name in names],
-            "offsets": [layout[name][1] for name in names],
-            "itemsize": cloud.point_step,
-        }
-    )
-    return np.frombuffer(cloud.data, row)

@@ -9,14 +9,14 @@ from rclpy.node import Node
 
 from robust_backend.ros.channel import Channel
 from robust_backend.ros.inbox import Inbox
-from robust_backend.ros.problems import summarise
-from robust_backend.stream.status import ERROR, WARN, Status
+from robust_backend.ros.problems import Findings
+from robust_backend.stream.status import ERROR, WARN
 
 _MOTION = ("odom", "odometry_edge", "graph", "graph_event")  # a robot needs one of these
 _STEADY = ("odom", "fix", "imu")  # these never pause, even on a parked robot
 
 
-def connection_status(node: Node, inbox: Inbox, timeout: float) -> Status:
+def check_connections(node: Node, inbox: Inbox, timeout: float) -> Findings:
     """Its values count the messages received on each topic."""
     channels = inbox.channels
     problems = [(ERROR, text) for channel in channels for text in channel.mismatches()]
@@ -27,7 +27,7 @@ def connection_status(node: Node, inbox: Inbox, timeout: float) -> Status:
     problems += [(WARN, text) for text in _silences(node, channels, timeout)]
     values = {channel.topic: str(channel.received) for channel in channels}
     values["undecodable messages"] = str(sum(channel.unreadable for channel in channels))
-    return summarise("connections", problems, "Listening", values)
+    return Findings("connections", problems, "Listening", values)
 
 
 def _silences(node: Node, channels: Sequence[Channel], timeout: float) -> Iterator[str]:

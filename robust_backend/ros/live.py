@@ -9,7 +9,7 @@ from typing import Any
 from nav_msgs.msg import Odometry
 
 from robust_backend.ros.compatibility import message_class
-from robust_backend.ros.problems import Problem, summarise
+from robust_backend.ros.problems import Findings, Problem
 from robust_backend.ros.publishers import Publishers
 from robust_backend.ros.settings import NodeConfig
 from robust_backend.ros.transform_clock import TransformClock
@@ -18,7 +18,7 @@ from robust_backend.stream.correction import Corrected
 from robust_backend.stream.pipeline import Pipeline
 from robust_backend.stream.poses import SECOND
 from robust_backend.stream.settings import StreamConfig
-from robust_backend.stream.status import ERROR, WARN, Status
+from robust_backend.stream.status import ERROR, WARN
 from robust_backend.stream.topics import output_topic
 
 _NO_TF = "tf2_msgs is not installed, so /tf is not published. Everything else works"
@@ -73,10 +73,10 @@ class LiveOutputs:
                 robot.was_placed |= corrected.placed
                 self._publish_transform(robot, corrected, now)
 
-    def status(self) -> Status:
+    def check(self) -> Findings:
         values = {"transforms published": str(self._transforms)}
         state = "Publishing" if self._transforms else "Waiting for odometry"
-        return summarise("tf", list(self._problems()), state if self._tf else "Off", values)
+        return Findings("tf", list(self._problems()), state if self._tf else "Off", values)
 
     def _publish_keyframe(self, robot: _Robot, corrected: Corrected) -> None:
         if robot.last_keyframe != (corrected.stamp, corrected.pose):

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 import time
 import traceback
+from collections.abc import Sequence
 from typing import Any
 
-from robust_backend.stream.status import ERROR, Status
+from robust_backend.ros.problems import Problem
+from robust_backend.stream.status import ERROR
 
 _FAULT_PERIOD = 10.0  # seconds between two tracebacks
 
@@ -20,7 +22,7 @@ class Log:
         self.last_fault = ""
         self.last_fault_time = -math.inf
         self._logger = logger
-        self._messages: dict[str, str] = {}
+        self._problems: set[Problem] = set()
 
     def __call__(self, level: str, text: str) -> None:
         # rclpy ties a severity to each line that logs, so these cannot be one call.
@@ -31,11 +33,12 @@ class Log:
         else:
             self._logger.info(text)
 
-    def status(self, status: Status) -> None:
-        """Log a problem when it appears, and not again while it lasts."""
-        if status.level and self._messages.get(status.name) != status.message:
-            self("error" if status.level == ERROR else "warning", status.message)
-        self._messages[status.name] = status.message
+    def problems(self, present: Sequence[Problem]) -> None:
+        """Log each problem when it appears, and not again while it lasts."""
+        for level, text in dict.fromkeys(present):
+            if (level, text) not in self._problems:
+                self("error" if level == ERROR else "warning", text)
+        self._problems = set(present)
 
     def fault(self, error: Exception) -> None:
         """Record an exception that nothing expected."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from robust_backend.errors import BackendError, InputError
+from robust_backend.ros.garbage import keep_collections_short
 
 BAD_INPUT = 2
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -26,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda received, _: signals.append(received))
     sys.setswitchinterval(_SWITCH_SECONDS)
+    keep_collections_short()
     try:
         return _run(*_parse(list(sys.argv[1:] if arguments is None else arguments)), signals)
     except BackendError as error:

@@ -17,6 +17,9 @@ from robust_backend.ros.compatibility import message_class
 from robust_backend.stream.topics import Input, Timed
 
 _POLL_SECONDS = 0.01
+# The other side finds us a moment after we find it. What is sent in between still arrives, but
+# only with the next heartbeat, seconds later.
+_HANDSHAKE_SECONDS = 0.3
 _CLOCK_PERIOD = 0.01  # in seconds of real time
 _LONGEST_PAUSE = 10.0  # seconds; a longer gap in the stamps is cut to this
 _DELIVERY_SECONDS = 10.0
@@ -43,6 +46,7 @@ class Player:
                     "start backend_node with the same settings, namespace and ROS_DOMAIN_ID"
                 )
             time.sleep(_POLL_SECONDS)
+        time.sleep(_HANDSHAKE_SECONDS)
 
     def play(
         self,

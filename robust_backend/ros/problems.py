@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from robust_backend.stream.status import OK, Status
 
 Problem = tuple[int, str]  # a level and a sentence without its full stop
 
 
-def summarise(
-    name: str, problems: Sequence[Problem], otherwise: str, values: Mapping[str, str]
-) -> Status:
-    """A status at the level of the worst problem, that names them all."""
-    level = max((level for level, _ in problems), default=OK)
-    return Status(level, name, ". ".join(text for _, text in problems) or otherwise, dict(values))
+class Findings(NamedTuple):
+    """What one check of the node found. `otherwise` is its message when nothing is wrong."""
+
+    name: str
+    problems: list[Problem]
+    otherwise: str
+    values: dict[str, str]
+
+    def status(self) -> Status:
+        """At the level of the worst problem, naming each once."""
+        level = max((level for level, _ in self.problems), default=OK)
+        message = ". ".join(dict.fromkeys(text for _, text in self.problems))
+        return Status(level, self.name, message or self.otherwise, self.values)

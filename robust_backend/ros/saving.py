@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import tempfile
 import time
 from collections.abc import Callable
@@ -45,7 +46,8 @@ def _write_with_report(solution: Solution, folder: Path) -> None:
     from robust_backend.report.page import write_page
     from robust_backend.report.scene import build_scene
 
-    summary = write_solution(solution, folder)
+    write_solution(solution, folder)
+    summary = json.loads((folder / "summary.json").read_bytes())
     assert solution.result is not None and solution.graph is not None
     scene = build_scene(solution.result, solution.graph, None)
     write_page(folder / "report.html", folder.name, summary, solution.result, scene, None)

@@ -12,13 +12,14 @@ from rclpy.node import Node
 
 from robust_backend.config import Config
 from robust_backend.formats.database import open_journal
-from robust_backend.ros.connections import connection_status
+from robust_backend.ros.connections import check_connections
+from robust_backend.ros.garbage import release_frozen
 from robust_backend.ros.inbox import Inbox
 from robust_backend.ros.live import LiveOutputs
 from robust_backend.ros.log import Log
 from robust_backend.ros.map_outputs import MapOutputs
 from robust_backend.ros.parameters import Parameters
-from robust_backend.ros.problems import summarise
+from robust_backend.ros.problems import Findings
 from robust_backend.ros.publishers import Publishers
 from robust_backend.ros.saving import Saver
 from robust_backend.ros.settings import NodeConfig
@@ -56,7 +57,7 @@ class Session:
                 parameters.get(Config),
                 journal=open_journal(stream, log),
                 log=log,
-                on_graph_end=self._save_ended_graph,
+                on_graph_end=self._end_graph,
             )
             stack.callback(pipeline.close)
             publishers = Publishers(node)
@@ -97,10 +98,12 @@ class Session:
 
     def close(self) -> None:
         self._while_configured.close()
+        release_frozen()
 
-    def _save_ended_graph(self, solution: Solution) -> None:
+    def _end_graph(self, solution: Solution) -> None:
         if self._stream.persist or self._settings.save_folder:
             self.saver.save(solution)
+        release_frozen()
 
     def _now(self) -> int:
         return int(self._node.get_clock().now().nanoseconds)
@@ -120,11 +123,10 @@ class Session:
         problems = [(WARN, text) for text in self._parameters.complaints()]
         if time.monotonic() - self._log.last_fault_time < _FAULT_SHOWN_SECONDS:
             problems.append((ERROR, f"Carried on after an internal error: {self._log.last_fault}"))
-        statuses = [
-            connection_status(self._node, self._inbox, self._settings.silence_timeout),
-            self._live.status(),
-            summarise("node", problems, "Active", {"internal errors": str(self._log.faults)}),
+        findings = [
+            check_connections(self._node, self._inbox, self._settings.silence_timeout),
+            self._live.check(),
+            Findings("node", problems, "Active", {"internal errors": str(self._log.faults)}),
         ]
-        for status in statuses:
-            self._log.status(status)
-        return statuses
+        self._log.problems([problem for each in findings for problem in each.problems])
+        return [each.status() for each in findings]

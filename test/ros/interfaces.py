@@ -1,0 +1,130 @@
+"""Generate ROS message packages that have no wheel, with ROS's own generators."""
+
+import ctypes
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from importlib import metadata
+from pathlib import Path
+
+import numpy
+
+CMAKE_LISTS = """
+cmake_minimum_required(VERSION 3.20)
+project({package})
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+foreach(dependency {dependencies})
+  find_package(${{dependency}} REQUIRED)
+endforeach()
+# The wheels export include folders of the machine that built them.
+get_directory_property(imported IMPORTED_TARGETS)
+foreach(target ${{imported}})
+  if(target MATCHES "__rosidl_generator_py$")
+    set_target_properties(${{target}} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "")
+  endif()
+endforeach()
+rosidl_generate_interfaces({package} {files} DEPENDENCIES {dependencies})
+ament_package()
+"""
+
+PACKAGE_XML = """<package format="3">
+  <name>{package}</name>
+  <version>0.0.0</version>
+  <description>Generated for tests.</description>
+  <maintainer email="tests@example.invalid">robust_backend tests</maintainer>
+  <license>Apache-2.0</license>
+  <buildtool_depend>ament_cmake</buildtool_depend>
+  <member_of_group>rosidl_interface_packages</member_of_group>
+</package>
+"""
+
+
+def missing_tool():
+    """Name what is needed to generate messages and is not here, else None."""
+    for program in ("cmake", "make", "c++"):
+        if shutil.which(program) is None:
+            return program
+    prefixes = [sys.prefix, *os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)]
+    if not any(Path(prefix, "share", "rosidl_default_generators").is_dir() for prefix in prefixes):
+        return "rosidl_default_generators"
+    if not Path(sysconfig.get_path("include"), "Python.h").is_file():
+        return "Python.h"
+    return None
+
+
+def generate(package, definitions, dependencies, cache):
+    """Build `package` from {"msg/Name.msg": text} once, and return its install prefix."""
+    recipe = (
+        package,
+        definitions,
+        Path(__file__).read_text(),
+        sys.prefix,
+        metadata.version("rclpy"),
+    )
+    key = hashlib.sha256(repr((recipe, numpy.__version__)).encode()).hexdigest()[:12]
+    root = Path(cache) / f"{package}-{key}"
+    prefix = root / "install"
+    if (root / "done").exists():
+        return prefix
+    fields = {
+        "package": package,
+        "files": " ".join(definitions),
+        "dependencies": " ".join(dependencies),
+    }
+    sources = {
+        **definitions,
+        "CMakeLists.txt": CMAKE_LISTS.format(**fields),
+        "package.xml": PACKAGE_XML.format(**fields),
+    }
+    for name, text in sources.items():
+        (root / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / "source" / name).write_text(text)
+    _cmake(
+        f"-S{root / 'source'}",
+        f"-B{root / 'build'}",
+        f"-DCMAKE_INSTALL_PREFIX={prefix}",
+        f"-DPython3_EXECUTABLE={sys.executable}",
+        "-DCMAKE_INSTALL_RPATH=$ORIGIN",
+        "-DBUILD_TESTING=OFF",
+    )
+    _cmake("--build", str(root / "build"), "--target", "install", "--parallel", "2")
+    shutil.rmtree(root / "build")
+    (root / "done").touch()
+    return prefix
+
+
+def overlay(prefix, environment):
+    """Return `environment` with the generated package at `prefix` in front."""
+    additions = {
+        "AMENT_PREFIX_PATH": prefix,
+        "LD_LIBRARY_PATH": prefix / "lib",
+        "PYTHONPATH": _python_folder(prefix),
+    }
+    merged = {
+        name: os.pathsep.join(filter(None, [str(path), environment.get(name)]))
+        for name, path in additions.items()
+    }
+    return {**environment, **merged}
+
+
+def load(prefix):
+    """Make the package importable here, where the library path can no longer be changed."""
+    for library in sorted((prefix / "lib").glob("*.so")):
+        ctypes.CDLL(str(library))
+    sys.path.append(str(_python_folder(prefix)))
+
+
+def _python_folder(prefix):
+    return next(prefix.glob("**/*-packages"))
+
+
+def _cmake(*arguments):
+    prefixes = os.pathsep.join(filter(None, [os.environ.get("AMENT_PREFIX_PATH"), sys.prefix]))
+    environment = {**os.environ, "AMENT_PREFIX_PATH": prefixes, "CMAKE_PREFIX_PATH": prefixes}
+    done = subprocess.run(["cmake", *arguments], env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"cmake failed:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
