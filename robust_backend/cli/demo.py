@@ -49,9 +49,7 @@ def run(options: argparse.Namespace) -> int:
     require_ros()
     _check(options)
     options.out.mkdir(parents=True, exist_ok=True)
-    scenario = simulation.Scenario(
-        poses=options.poses, translation_sigma=0.03, rotation_sigma=0.006
-    )
+    scenario = simulation.Scenario(poses=options.poses, rotation_sigma=0.004, bias=0.15)
     world = simulation.simulate(scenario, options.seed)
     world = simulation.scattered(world, _FALSE_SHARE, seed=options.seed)
     closures = len(world.false) - (len(world.ids) - 1)
