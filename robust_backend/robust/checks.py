@@ -17,7 +17,7 @@ from robust_backend.robust.tables import (
     Reason,
 )
 from robust_backend.solver.incremental import add_pose
-from robust_backend.solver.jit import Record, entry, fixed, inner, leaf, store
+from robust_backend.solver.jit import Record, entry, fixed, leaf, store
 from robust_backend.solver.substitution import parent_of
 from robust_backend.solver.tables import DIRECTION, NONE, POINT, RELATIVE, WORLD
 
@@ -198,8 +198,8 @@ def _check(
     return fault
 
 
-@inner
-def _add(court: Court, source: int, target: int, kind: int) -> bool:
+@entry
+def add_edge(court: Court, source: int, target: int, kind: int) -> bool:
     """Record the edge on the bench. An end equal to the number of poses is created by it.
 
     Returns whether the edge was valid.
@@ -279,9 +279,6 @@ def add_edges(
             bench.arm[row % 3] = arms[place, row % 3]
             for column in range(dof):
                 bench.information[row, column] = information[place, row, column]
-        if not _add(court, source, target, kind) and later == tally.poses:
+        if not add_edge(court, source, target, kind) and later == tally.poses:
             creates[later] = False
     return stop
-
-
-add_edge = entry(_add)

@@ -7,7 +7,7 @@ import numpy as np
 from robust_backend.geometry import group
 from robust_backend.robust.noise import leverage_class, log_likelihood
 from robust_backend.robust.tables import ACCEPTED, CLOSURE, PENDING, REJECTED, Court
-from robust_backend.solver.jit import Record, entry, fixed, inner, leaf
+from robust_backend.solver.jit import Record, entry, fixed, inner, leaf, shared
 from robust_backend.solver.marginals import probe
 from robust_backend.solver.residuals import dot
 
@@ -143,7 +143,7 @@ def test(court: Court, row: int) -> bool:
     return assess(edge, verdict, verdict, edge.applied, reach, noise, bench, state.tally[0])
 
 
-@leaf
+@shared
 def base_rate(noise: Record) -> float:
     """The log-odds that an edge of this kind is true, from the verdicts so far."""
     refused = noise.statuses[REJECTED] + 0.5 * noise.statuses[PENDING]

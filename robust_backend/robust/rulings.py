@@ -7,14 +7,14 @@ import numpy as np
 from robust_backend.robust.kernels import kernel_weight, solver_weight
 from robust_backend.robust.noise import leverage_class, teach
 from robust_backend.robust.tables import ACCEPTED, CLOSURE, EVIDENCE, ODOMETRY, Court
-from robust_backend.solver.jit import Record, entry, inner, leaf
+from robust_backend.solver.jit import Record, entry, inner, leaf, shared
 from robust_backend.solver.tree import set_weight
 
 RESCAN = 400  # the latest edges, which are looked at again when the map has moved far
 WEAKEST_ODOMETRY = 1e-8  # a weight that still keeps the chain in one piece
 
-leaf(kernel_weight)
-leaf(solver_weight)
+shared(kernel_weight)
+shared(solver_weight)
 
 
 @leaf
@@ -26,7 +26,7 @@ def weight_for(chi2: float, verdict: Record, noise: Record, bench: Record) -> fl
     return 1.0 if verdict.settled else weight
 
 
-@leaf
+@shared
 def rescan(bench: Record) -> None:
     bench.recent_cursor = max(bench.heard - RESCAN, 0)
     bench.credit = max(bench.credit, 2 * min(bench.heard, RESCAN))

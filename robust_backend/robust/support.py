@@ -8,7 +8,7 @@ from robust_backend.geometry import group
 from robust_backend.geometry.se2 import Components
 from robust_backend.robust.evidence import assess, base_rate, reach_of
 from robust_backend.robust.tables import ACCEPTED, CLOSURE, PENDING, REJECTED, Court
-from robust_backend.solver.jit import Record, entry, fixed, fixed_row, inner, leaf, store
+from robust_backend.solver.jit import Record, entry, fixed, fixed_row, inner, leaf, shared, store
 from robust_backend.solver.marginals import add_square, begin, project, seed_carried, unwhiten_row
 from robust_backend.solver.residuals import dot
 from robust_backend.solver.substitution import current, parent_of
@@ -20,7 +20,7 @@ LOOK_ALIKES = 15  # the longest run that two similar places are expected to give
 AGREES = 2.0  # log-odds from which one closure counts as agreeing with another
 
 
-@leaf
+@shared
 def run_support(size: int, noise: Record, bench: Record) -> float:
     """The log-odds that a run adds to its best member: little, until it is too long for a mirage.
 

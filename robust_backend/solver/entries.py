@@ -5,15 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.geometry import group
-from robust_backend.solver.incremental import iterate
 from robust_backend.solver.jit import entry, fixed, store
 from robust_backend.solver.marginals import begin, probe, project, seed
 from robust_backend.solver.residuals import chi_square, linear_error, linearise, residual
 from robust_backend.solver.substitution import current, solve_pose
 from robust_backend.solver.tables import NONE, State
 from robust_backend.solver.tree import doom, set_weight
-
-settle = entry(iterate)
 
 
 @entry

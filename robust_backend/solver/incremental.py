@@ -6,25 +6,28 @@ import numpy as np
 
 from robust_backend.geometry import group
 from robust_backend.solver.fronts import factor_sequence
-from robust_backend.solver.jit import Record, fixed, inner, leaf, store
+from robust_backend.solver.jit import Record, entry, fixed, inner, leaf, store
 from robust_backend.solver.residuals import estimate
 from robust_backend.solver.substitution import parent_of, solve_clique
 from robust_backend.solver.tables import NONE, State
 from robust_backend.solver.tree import doom, rebuild_top, set_weight
 
-RELINEARISE = 0.1  # metres or radians that a pose may stray from its linearisation point
-URGENT = 5 * RELINEARISE  # beyond this, the update iterates instead of waiting for a sweep
-NOTICEABLE = 0.02 * RELINEARISE  # smaller changes are not passed down the tree by a sweep
+STRAY_METRES, STRAY_RADIANS = 0.2, 0.1  # how far a pose may get from its linearisation point
+URGENT = 5.0  # times that, beyond which the update iterates instead of waiting for a sweep
+NOTICEABLE = 0.002  # smaller changes are not passed down the tree by a sweep
 SWEEP_EVERY = 10  # factorisations
 LONGEST_TAIL = 32  # dead-reckoned poses that may wait for one
 
 
 @leaf
-def _largest(vector: np.ndarray) -> float:
-    largest = 0.0
-    for k in range(len(vector)):
-        largest = max(largest, abs(vector[k]))
-    return largest
+def _strayed(delta: np.ndarray) -> float:
+    """How far a pose is from its linearisation point, in units of what is tolerated."""
+    distance, angle = group.lengths(fixed(delta))
+    return (
+        max(distance / STRAY_METRES, angle / STRAY_RADIANS)
+        if np.isfinite(distance + angle)
+        else np.inf
+    )
 
 
 @inner
@@ -60,7 +63,7 @@ def _relinearise(pose: Record, edges: np.ndarray, cliques: np.ndarray, tally: Re
 
 @leaf
 def _note_moves(
-    clique: Record, members: np.ndarray, poses: np.ndarray, stamp: int, strays: int
+    clique: Record, members: np.ndarray, poses: np.ndarray, tally: Record, strays: int
 ) -> int:
     """Stamp the pivots that moved, and push those that strayed on the list `strays`."""
     for place in range(clique.members, clique.members + clique.pivots):
@@ -69,9 +72,9 @@ def _note_moves(
         for k in range(len(pose.delta)):
             change = max(change, abs(pose.delta[k] - pose.swept[k]))
         if change > NOTICEABLE:
-            pose.moved = stamp
+            pose.moved = tally.clock
             store(pose.swept, fixed(pose.delta))
-        if _largest(pose.delta) > RELINEARISE:
+        if _strayed(pose.delta) > 1:
             pose.slot = strays
             strays = members[place]
     return strays
@@ -111,7 +114,7 @@ def _sweep(state: State) -> None:
             solve_clique(clique, fronts, members, poses, work)
             clique.solved = tally.version
         clique.unswept = False
-        strays = _note_moves(clique, members, poses, tally.clock, strays)
+        strays = _note_moves(clique, members, poses, tally, strays)
         child = clique.first_child
         while child != NONE:
             if _is_affected(cliques[child], members, poses, tally.clock):
@@ -137,19 +140,19 @@ def _refresh_tail(poses: np.ndarray, edges: np.ndarray, tally: Record) -> None:
 def solve_sequence(state: State) -> float:
     """Solve the latest cliques, and return the largest delta: infinite if one is not finite."""
     poses, cliques, fronts, members = state.poses, state.cliques, state.fronts, state.members
-    sequence, work, version = state.sequence, state.work, state.tally[0].version
+    sequence, work, tally = state.sequence, state.work, state.tally[0]
     largest = 0.0
     for place in range(len(sequence) - 1, -1, -1):
         clique = cliques[sequence[place]]
         solve_clique(clique, fronts, members, poses, work)
-        clique.solved = version
+        clique.solved = tally.version
         for member in range(clique.members, clique.members + clique.pivots):
             delta = poses[members[member]].delta
-            largest = max(largest, _largest(delta)) if np.isfinite(delta[0]) else np.inf
+            largest = max(largest, _strayed(delta))
     return largest
 
 
-@inner
+@entry
 def iterate(state: State, iterations: int, reorder: bool) -> float:
     """Take up to `iterations` Gauss-Newton steps on what changed, and return the largest delta.
 

@@ -1,4 +1,4 @@
-"""How the package uses numba: three decorators, the cache, and the bridge to BLAS."""
+"""How the package uses numba: its decorators, the cache, and the bridge to BLAS."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_PRIVATE = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 # Indexing with an unsigned number skips the test for negative indices, which stops vectorising.
 at: Any = numba.uint64
@@ -71,18 +72,23 @@ def entry(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """Let compiled code call a function that takes the `State`, or allocates."""
-    return register_jitable(_nrt=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    """Compile a function that takes the `State`, or allocates. Only compiled code may call it."""
+    return numba.njit(_nrt=True, **_PRIVATE, **_OPTIONS)(function)
 
 
 def leaf(function: Function) -> Function:
-    """Let compiled code call a function on arrays and records, with no reference counting."""
+    """The same for a function on arrays and records, which needs no reference counting."""
+    return numba.njit(_nrt=False, **_PRIVATE, **_OPTIONS)(function)
+
+
+def shared(function: Function) -> Function:
+    """Leave a function as it is for Python, and let compiled code call it as a leaf."""
     return register_jitable(_nrt=False, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 for _module in (se2, se3, group):
     for _, _function in inspect.getmembers(_module, inspect.isfunction):
-        leaf(_function)
+        shared(_function)
 
 
 def fixed(vector: np.ndarray) -> Any:

@@ -174,9 +174,7 @@ def _eliminate(
     for place in range(separator, end):
         variable = variables[members[place]]
         _join(variable, elements, incidence, new)
-        # Approximate fill: the pairs among its neighbours, less those that this clique has joined.
-        beyond = variable.bucket
-        degree = int(np.sqrt(beyond * (beyond + 2.0 * (element.size - 1)))) + 1
+        degree = variable.bucket + element.size - 1
         lowest = min(lowest, _enqueue(variables, count, members[place], degree))
     return lowest
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from robust_backend.geometry import group
 from robust_backend.geometry.se2 import Components
-from robust_backend.solver.jit import Record, fixed, fixed_row, leaf
+from robust_backend.solver.jit import Record, fixed, fixed_row, leaf, shared
 from robust_backend.solver.tables import POINT, RELATIVE
 
 
-@leaf
+@shared
 def dot(a: Components, b: Components) -> float:
     total = 0.0
     for k in range(len(a)):
@@ -23,7 +23,7 @@ def estimate(pose: Record) -> Components:
     return group.retract(fixed(pose.point), fixed(pose.delta))
 
 
-@leaf
+@shared
 def residual(edge: Record, source: Components, target: Components) -> Components:
     """Translation and rotation vector of Z^-1 Xi^-1 Xj, or the miss of a point or direction."""
     if edge.form == RELATIVE:
@@ -32,7 +32,7 @@ def residual(edge: Record, source: Components, target: Components) -> Components
     return group.point_error(target, fixed(edge.arm), fixed(edge.measurement), reach)
 
 
-@leaf
+@shared
 def chi_square(edge: Record, error: Components) -> float:
     total = 0.0
     for k in range(len(error)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_backend.geometry import arrays
 from robust_backend.solver import entries, tables
-from robust_backend.solver.incremental import URGENT
+from robust_backend.solver.incremental import URGENT, iterate
 from robust_backend.solver.tables import NONE, WORLD
 
 RIGID = 1e20  # information that fixes a pose
@@ -95,7 +95,7 @@ class Solver:
 
     def update(self) -> float:
         """Re-eliminate what changed, and return how far a pose is from its linearisation point."""
-        return entries.settle(self.state, ITERATIONS, True)
+        return iterate(self.state, ITERATIONS, True)
 
     def converged(self, largest: float) -> bool:
         return largest <= URGENT
@@ -110,7 +110,7 @@ class Solver:
 
     def update_linear(self) -> None:
         """Re-eliminate what changed, and leave every linearisation point alone."""
-        entries.settle(self.state, 0, True)
+        iterate(self.state, 0, True)
 
     def factorise(self, reorder: bool = True, damping: float = 0.0) -> float:
         """Solve the whole linear system, and return the largest delta.
@@ -120,7 +120,7 @@ class Solver:
         if reorder:
             self.invalidate()
         self.tally["damping"] = damping
-        largest = entries.settle(self.state, 0, reorder)
+        largest = iterate(self.state, 0, reorder)
         self.tally["damping"] = 0.0
         return largest
 

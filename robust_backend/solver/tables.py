@@ -127,6 +127,9 @@ def tally_type(dof: int, width: int) -> np.dtype:
             ("first_visited", "i8"),
             ("seed_count", "i8"),
             ("seeds", "i4", 8),  # the cliques where a marginal's paths have got to
+            ("widest", "f8"),  # members in the largest recent front, fading
+            ("revisited", "i8"),  # the older end of the latest closure
+            ("run_length", "i8"),  # closures in a row whose older ends were neighbours
             ("damping", "f8"),
             ("twist", "f8", dof),  # scratch, as are the next three
             ("source", "f8", width),

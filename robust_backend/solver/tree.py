@@ -8,7 +8,7 @@ from robust_backend.solver.jit import Record, inner, leaf
 from robust_backend.solver.ordering import ELEMENT, VARIABLE, enlarged, order
 from robust_backend.solver.tables import NONE, WORLD, State
 
-NEWEST = 6  # poses kept at the root, where the next edges are likely to land
+NEWEST = 12  # poses kept at the root, where the next edges are likely to land
 
 
 @leaf
@@ -20,6 +20,28 @@ def doom(cliques: np.ndarray, tally: Record, index: int) -> None:
         clique.next_listed = tally.first_doomed
         tally.first_doomed = index
         index = clique.parent
+
+
+@leaf
+def _anticipate(poses: np.ndarray, cliques: np.ndarray, tally: Record, index: int) -> None:
+    """In a run of closures, bring the poses that the next ones will reach to the root.
+
+    Those then touch only a small clique. This pays in proportion to the width of the fronts.
+    """
+    stride = index - tally.revisited
+    if stride == 0:
+        return
+    tally.revisited = index
+    tally.run_length = tally.run_length + 1 if abs(stride) <= 2 else 0
+    pose = poses[index]
+    if pose.recent > tally.version:
+        pose.recent = tally.version + 2
+        return
+    reach = int(min(0.25 * tally.widest, tally.run_length))
+    for step in range(reach + 1):
+        neighbour = min(max(index + (step if stride > 0 else -step), 1), tally.poses - 1)
+        poses[neighbour].recent = tally.version + 2 + 2 * step
+        doom(cliques, tally, np.int64(poses[neighbour].clique))
 
 
 @inner
@@ -41,6 +63,8 @@ def set_weight(state: State, row: int, weight: float) -> None:
                 edge.next_end[end] = pose.first_end
                 pose.first_end = 2 * row + end
         edge.linked = True
+        if edge.source != WORLD and abs(edge.source - edge.target) > NEWEST:
+            _anticipate(poses, cliques, tally, np.int64(min(edge.source, edge.target)))
 
 
 @leaf
@@ -261,11 +285,13 @@ def rebuild_top(state: State) -> None:
         element.name = index
         sequence[place - given] = index
     cliques, pool = state.cliques, state.members
+    tally.widest *= 0.99
     for place in range(given, total):
         clique = cliques[elements[place].name]
         _fill(clique, elements[place], members, variables, pool, poses)
         tally.clock += 1
         clique.born = tally.clock
+        tally.widest = max(tally.widest, clique.size)
         first = poses[pool[clique.members]]
         if clique.size == clique.pivots and not first.unswept:
             first.unswept = True
