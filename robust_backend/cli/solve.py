@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..config import Config
@@ -67,8 +69,8 @@ def _solve_files(options: argparse.Namespace, config: Config) -> None:
     from ..formats import read_graph
     from .output import deliver
 
-    logging.getLogger(read_graph.__module__).setLevel(logging.ERROR)  # the summary has the notes
-    with progress_bar("reading", "B") as progress:
+    # The summary has the notes that the reader would log.
+    with _silenced(read_graph.__module__), progress_bar("reading", "B") as progress:
         graph = read_graph(
             options.graphs,
             options.format,
@@ -84,6 +86,17 @@ def _solve_files(options: argparse.Namespace, config: Config) -> None:
     extra = {"seconds": time.perf_counter() - began, "online": options.online}
     title = ", ".join(path.name for path in options.graphs)
     deliver(options, result, graph, title=title, extra={**extra, "settings": vars(config)})
+
+
+@contextmanager
+def _silenced(logger_name: str) -> Iterator[None]:
+    logger = logging.getLogger(logger_name)
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _solve_database(options: argparse.Namespace, config: Config) -> None:
