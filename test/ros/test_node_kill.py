@@ -82,7 +82,7 @@ def send_for(rig, messages, seconds):
     for message in messages[: 2 + int(seconds / PERIOD)]:
         rig.send(message.topic, message.data)
         if not moments:  # from here on, what is sent has arrived
-            assert rig.player.flush()
+            rig.received()
         moments.append(time.monotonic())
         time.sleep(PERIOD)
     return moments
