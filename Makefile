@@ -29,7 +29,7 @@ help:  ## List the targets
 demo: $(VENV)/has-ros  ## Run the node against a simulated front-end, and draw the result
 	$(BIN)/robust-backend demo $(ARGS)
 
-test: $(VENV)/has-ros $(VENV)/has-ros-test $(VENV)/has-test  ## Run the tests
+test: $(VENV)/has-ros,ros-test,test  ## Run the tests
 	$(BIN)/python -m pytest $(ARGS)
 
 test-bounds: $(VENV)/has-test  ## Run the core's tests with numba's bounds checks on
@@ -58,7 +58,7 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or newer is needed: set PYTHON")'
 	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 
-# The package with one of its extras.
+# The package with some of its extras.
 $(VENV)/has-%: setup.py pins.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint pins.txt --editable ".[$*]"
 	@touch $@

@@ -59,7 +59,10 @@ setup(
             "setuptools",
         ],
         "lint": ["mypy", "ruff", "types-PyYAML"],
-        "benchmark": ["gtsam>=4.3; python_version >= '3.11'"],
+        "benchmark": [
+            "g2opy>=2.3; python_version >= '3.11'",  # tests check that it loads our files
+            "gtsam>=4.3; python_version >= '3.11'",
+        ],
     },
     entry_points={
         "console_scripts": [
