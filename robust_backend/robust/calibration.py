@@ -96,4 +96,3 @@ def _stretch(ledger: Ledger, family: tuple[int, int], factor: np.ndarray) -> Non
     solver.edges["whitener"][rows] /= by_row[:, None]
     solver.edges["stale"][rows] = True
     verdicts["stretch"][rows] *= factor
-    verdicts["log_sharpness"][rows] -= np.log(by_row).sum()

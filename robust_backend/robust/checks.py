@@ -25,6 +25,7 @@ LONGEST = 1e9  # metres in a measurement
 SHARPEST = 1e24  # in an information matrix
 BLUNTEST = 1e-24
 UNSTATED_SIGMAS = (0.05, 0.01)  # metres and radians, until better ones are learned
+PARKED = 2e-3  # metres plus radians in a step
 REPEAT_SEARCH = 1024  # earlier edges at the same pose that are compared with a new one
 SOUND = Reason.ODOMETRY.value  # what a check returns when it finds nothing
 
@@ -90,7 +91,6 @@ def _set_information(edge: Record, verdict: Record, bench: Record) -> int:
         return fault
     verdict.unstated = missing or fault != SOUND
     verdict.reason = Reason.REPAIRED.value if fault != SOUND else SOUND
-    sharpness = 1.0
     for row in range(dof):
         part = 0 if row < axes else 1
         if verdict.kind <= CLOSURE:
@@ -101,8 +101,6 @@ def _set_information(edge: Record, verdict: Record, bench: Record) -> int:
             edge.whitener[row, column] /= verdict.stretch[part]
         if edge.whitener[row, row] > 0:
             verdict.rank += 1
-            sharpness *= edge.whitener[row, row]
-    verdict.log_sharpness = np.log(sharpness)
     return SOUND if verdict.rank > 0 else Reason.INDEFINITE.value
 
 
@@ -168,10 +166,22 @@ def _track(tracks: np.ndarray, edge: Record, index: int, root: int, bench: Recor
         bench.high[k] = max(bench.high[k], offset)
         length += step[k] ** 2
         diagonal += (bench.high[k] - bench.low[k]) ** 2
+    twist = group.log(step)
+    for k in range(axes, len(twist)):
+        bench.turning[k % 3] += twist[k] ** 2
     bench.extent = np.sqrt(diagonal)
     track.travel = tracks[parent].travel + np.sqrt(length)
     track.depth = tracks[parent].depth + 1
     track.latest_edge = NONE
+
+
+@leaf
+def _is_parked(edges: np.ndarray, pose: Record) -> bool:
+    """What a robot sees without moving fits too well to say anything about its noise."""
+    if pose.parent_edge == NONE:
+        return False
+    distance, angle = group.lengths(group.log(fixed(edges[pose.parent_edge].measurement)))
+    return distance + angle < PARKED
 
 
 @leaf
@@ -240,6 +250,7 @@ def add_edge(court: Court, source: int, target: int, kind: int) -> bool:
     else:
         verdict.status = UNHEARD
         verdict.reason = Reason.NOT_JUDGED.value
+        verdict.taught = _is_parked(edges, state.poses[later])
         verdict.place = bench.docket_size
         verdicts[bench.docket_size].docket = row
         bench.docket_size += 1

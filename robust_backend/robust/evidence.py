@@ -5,22 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.geometry import group
-from robust_backend.robust.noise import leverage_class, log_likelihood
-from robust_backend.robust.tables import ACCEPTED, CLOSURE, PENDING, REJECTED, Court
-from robust_backend.solver.jit import Record, entry, fixed, inner, leaf, shared
+from robust_backend.robust.noise import EXACT, log_likelihood
+from robust_backend.robust.rates import prior
+from robust_backend.robust.tables import CLOSURE, GRAVITY, Court
+from robust_backend.solver.jit import Record, entry, fixed, inner, leaf
 from robust_backend.solver.marginals import probe
 from robust_backend.solver.residuals import dot
 
 SHORTEST_REACH = 1.0  # metres
+STREET = 1.5  # metres: poses crowd along the path, so a false match is often nearly right
 ALIGNED = 0.15  # radians: false matches often face the same way, as true ones do
-REFERENCE_REACH = 20.0  # sigmas over which a false absolute reference is spread
+STRAY_METRES, STRAY_RADIANS = 20.0, 1.0  # how far off a false absolute reference tends to be
 UNTESTABLE = 1e-9  # below this share of redundancy, nothing else in the map checks an edge
 
 
 @leaf
-def _solve_shifted(bench: Record, tally: Record, shift: float, out: np.ndarray) -> float:
-    """Solve (I + shift * product) out = error. Returns the log det, or NaN if it is singular."""
-    factor, dof, determinant = bench.factor, len(tally.error), 1.0
+def _solve_shifted(bench: Record, tally: Record, shift: float, out: np.ndarray) -> bool:
+    """Solve (I + shift * product) out = error, unless that is singular."""
+    factor, dof = bench.factor, len(tally.error)
     for row in range(dof):
         for column in range(row + 1):
             value = shift * tally.product[row, column] + (1.0 if row == column else 0.0)
@@ -29,10 +31,9 @@ def _solve_shifted(bench: Record, tally: Record, shift: float, out: np.ndarray) 
             if column < row:
                 factor[row, column] = value * factor[column, column]
             elif shift < 0 and not value > UNTESTABLE:
-                return np.nan
+                return False
             else:
                 value = max(value, 1.0) if shift >= 0 else value
-                determinant *= value
                 factor[row, row] = 1 / np.sqrt(value)
         value = tally.error[row]
         for k in range(row):
@@ -42,7 +43,7 @@ def _solve_shifted(bench: Record, tally: Record, shift: float, out: np.ndarray) 
         for k in range(row + 1, dof):
             out[row] -= factor[k, row] * out[k]
         out[row] *= factor[row, row]
-    return np.log(determinant)
+    return True
 
 
 @leaf
@@ -55,7 +56,7 @@ def _radial(length: float, reach: float, core: float, axes: int) -> float:
 @leaf
 def false_closure_density(distance: float, angle: float, reach: float, dof: int) -> float:
     """The log density of a false closure's error: anywhere within reach, and often aligned."""
-    position = _radial(distance, reach, 0.05 * reach, 2 if dof == 3 else 3)
+    position = _radial(distance, reach, min(0.05 * reach, STREET), 2 if dof == 3 else 3)
     axes = 1 if dof == 3 else 3
     any_turn = _radial(angle, np.pi, ALIGNED, axes) * (np.pi + angle) / np.pi
     aligned = np.exp(-0.5 * (angle / ALIGNED) ** 2) / (2.5066 * ALIGNED) ** axes
@@ -82,9 +83,51 @@ def _unwhiten(edge: Record, values: np.ndarray) -> None:
 
 
 @leaf
+def _log_density_if_false(edge: Record, bench: Record, reach: float, square: float) -> float:
+    """The density of a false closure's error, in units of the innovation's own sigmas.
+
+    A ground robot's false matches are as level as its true ones. So far as the route keeps to a
+    plane, a good fit across that plane is no evidence.
+    """
+    dof = len(bench.left_out)
+    distance, angle = group.lengths(fixed(bench.left_out))
+    upright = np.argmax(bench.turning)
+    volume, area = 1.0, 1.0
+    for k in range(dof):
+        sigma = np.sqrt(bench.pivots[k]) / edge.whitener[k, k]
+        volume *= sigma
+        if (k % 3 == upright) == (k >= 3):
+            area *= sigma
+    anywhere = false_closure_density(distance, angle, reach, dof) + np.log(volume)
+    if dof == 3:
+        return anywhere
+    levelness = bench.turning[upright] / (bench.turning[0] + bench.turning[1] + bench.turning[2])
+    level = false_closure_density(distance, angle, reach, np.int64(3)) + np.log(area)
+    return max(anywhere, level + _best_fit(square, np.int64(3)) + 6 * np.log(levelness))
+
+
+@leaf
+def _log_density_if_stray(edge: Record, kind: int, bench: Record) -> float:
+    """The same for an absolute reference, axis by axis."""
+    dof, density = len(bench.left_out), 1.0
+    for k in range(dof):
+        if edge.whitener[k, k] > 0:
+            turning = kind == GRAVITY or k >= (2 if dof == 3 else 3)
+            reach = STRAY_RADIANS if turning else STRAY_METRES
+            sigma = np.sqrt(bench.pivots[k]) / edge.whitener[k, k]
+            density *= sigma / (2 * (reach + abs(bench.left_out[k])))
+    return np.log(density)
+
+
+@leaf
+def _best_fit(square: float, rank: int) -> float:
+    """The log density of a whitened error under the variance that suits it best."""
+    return -0.5 * rank * (np.log(2 * np.pi * (square + EXACT)) + 1)
+
+
+@leaf
 def assess(
     edge: Record,
-    verdict: Record,
     out: Record,
     weight: float,
     reach: float,
@@ -95,39 +138,50 @@ def assess(
     """Weigh `tally.error` against `tally.product`, with the edge's own `weight` taken out of both.
 
     With M the product, the error left out is (I - wM)^-1 e, and its covariance is
-    (I - wM)^-1 (I + (1 - w)M). The findings go to `out`. Returns False if nothing else checks it.
+    (I - wM)^-1 (I + (1 - w)M). The findings go to the verdict `out`, which gives the kind and rank.
+    Returns False if nothing else checks the edge.
     """
-    log_det = _solve_shifted(bench, tally, 1 - weight, bench.post_fit)
-    log_det -= _solve_shifted(bench, tally, -weight, bench.left_out)
-    square = abs(dot(fixed(bench.post_fit), fixed(bench.left_out)))
-    if not np.isfinite(log_det + square):
+    dof, rank = len(tally.error), np.int64(out.rank)
+    _solve_shifted(bench, tally, 1 - weight, bench.post_fit)
+    for k in range(dof):
+        bench.pivots[k] = bench.factor[k, k] ** -2
+    if not _solve_shifted(bench, tally, -weight, bench.left_out):
         return False
-    rank = np.int64(verdict.rank)
+    determinant = 1.0
+    for k in range(dof):
+        bench.pivots[k] *= bench.factor[k, k] ** 2
+        determinant *= bench.pivots[k]
+    leverage = np.log(determinant) / rank
+    square = abs(dot(fixed(bench.post_fit), fixed(bench.left_out))) / rank
+    if not np.isfinite(leverage + square):
+        return False
     bench.strain = dot(fixed(bench.post_fit), fixed(bench.post_fit))
-    whitened = np.sqrt(dot(fixed(bench.left_out), fixed(bench.left_out)))
     _unwhiten(edge, bench.left_out)
-    distance, angle = group.lengths(fixed(bench.left_out))
-    if verdict.kind == CLOSURE:
-        if_false = (
-            false_closure_density(distance, angle, reach, len(tally.error)) - verdict.log_sharpness
-        )
+    if out.kind == CLOSURE:
+        if_false = _log_density_if_false(edge, bench, reach, square)
     else:
-        spread = REFERENCE_REACH * np.sqrt(noise.scale)
-        if_false = -rank * np.log(2 * (spread + whitened))
-    out.distance = distance
-    out.angle = angle
-    out.leverage = log_det / rank
-    out.square = min(square / rank, 1e30)
+        if_false = _log_density_if_stray(edge, np.int64(out.kind), bench)
+    out.distance, out.angle = group.lengths(fixed(bench.left_out))
+    out.leverage = leverage
+    out.square = min(square, 1e30)
     out.sigmas = np.sqrt(out.square / noise.scale)
-    fit = log_likelihood(noise, log_det / rank, square, rank)
-    # Where the map is vaguer than a false edge, a good fit counts for nothing, and not against.
-    typical = (
-        log_likelihood(noise, log_det / rank, noise.scale * rank, rank)
-        if log_det > rank
-        else np.inf
-    )
-    out.evidence = fit - min(0.5 * log_det + if_false, max(typical, fit))
+    out.peak = _best_fit(square, rank) - if_false
+    fit = log_likelihood(noise, leverage, square * rank, rank)
+    if leverage > 1 or out.kind != CLOSURE:
+        # Where the map is vaguer than a false edge, a good fit counts for nothing, and not against.
+        typical = log_likelihood(noise, leverage, noise.scale * rank, rank)
+        if_false = min(if_false, max(typical, fit))
+    out.evidence = fit - if_false
     return True
+
+
+@leaf
+def spare_findings(verdicts: np.ndarray, row: int) -> Record:
+    """The spare last verdict, ready for a test of this edge that must leave its own alone."""
+    findings = verdicts[len(verdicts) - 1]
+    findings.kind = verdicts[row].kind
+    findings.rank = verdicts[row].rank
+    return findings
 
 
 @inner
@@ -140,26 +194,18 @@ def test(court: Court, row: int) -> bool:
     verdict.due = bench.docket_size + 3 * (bench.docket_size - verdict.place) + 4
     reach = reach_of(edge, state.poses, court.tracks, bench)
     noise = court.noise[verdict.kind]
-    return assess(edge, verdict, verdict, edge.applied, reach, noise, bench, state.tally[0])
-
-
-@shared
-def base_rate(noise: Record) -> float:
-    """The log-odds that an edge of this kind is true, from the verdicts so far."""
-    refused = noise.statuses[REJECTED] + 0.5 * noise.statuses[PENDING]
-    return max(np.log((noise.statuses[ACCEPTED] + 1) / (refused + 1)), -3.0)
+    return assess(edge, verdict, edge.applied, reach, noise, bench, state.tally[0])
 
 
 @leaf
 def odds(verdict: Record, noise: Record) -> float:
-    """The log-odds that an edge is true. A good record excuses little in one that moves the map."""
-    lenient = verdict.kind == CLOSURE and leverage_class(np.float64(verdict.leverage)) < 2
-    return verdict.evidence + min(base_rate(noise), 5.0 if lenient else 2.0)
+    """The log-odds that an edge is true."""
+    return verdict.evidence + prior(verdict, noise)
 
 
 @entry
 def weigh(court: Court, row: int, given: bool) -> float:
-    """The log-odds for an edge by a fresh test, or for an error and covariance `given` in the tally.
+    """The log-odds for an edge by a fresh test, or for an error and covariance in the tally.
 
     In the second case the findings go to the spare last verdict.
     """
@@ -167,8 +213,7 @@ def weigh(court: Court, row: int, given: bool) -> float:
     edge, noise = state.edges[row], court.noise[verdicts[row].kind]
     if not given:
         return odds(verdicts[row], noise) if test(court, row) else np.nan
-    findings = verdicts[len(verdicts) - 1]
-    findings.kind = verdicts[row].kind
+    findings = spare_findings(verdicts, row)
     reach = reach_of(edge, state.poses, court.tracks, bench)
-    assessed = assess(edge, verdicts[row], findings, 0.0, reach, noise, bench, state.tally[0])
+    assessed = assess(edge, findings, 0.0, reach, noise, bench, state.tally[0])
     return odds(findings, noise) if assessed else np.nan

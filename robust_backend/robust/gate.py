@@ -9,10 +9,11 @@ import numpy as np
 
 from robust_backend.geometry import group
 from robust_backend.geometry.se2 import Components
-from robust_backend.robust.evidence import base_rate, odds, reach_of, test
-from robust_backend.robust.noise import leverage_class, teach
+from robust_backend.robust.evidence import odds, reach_of, test
+from robust_backend.robust.noise import FAR, teach
+from robust_backend.robust.rates import base_rate, lesson_prior, run_support
 from robust_backend.robust.rulings import rule, weight_for
-from robust_backend.robust.support import AGREES, WINDOW, agreement, find_partner, run_support
+from robust_backend.robust.support import AGREES, WINDOW, agreement, find_partner
 from robust_backend.robust.tables import (
     ACCEPTED,
     CHI_SQUARE,
@@ -21,6 +22,7 @@ from robust_backend.robust.tables import (
     EVIDENCE,
     GRAVITY,
     JOIN,
+    LEARN,
     LEVELLED,
     LOCATED,
     NO_GATE,
@@ -110,7 +112,7 @@ def _decide(verdict: Record, noise: Record, bench: Record) -> tuple[int, int]:
         if belief + verdict.support < REVOKE:
             return REJECTED, Reason.CONTRADICTED.value
         return ACCEPTED, np.int64(verdict.reason)
-    risky = leverage_class(np.float64(verdict.leverage)) >= 2 or noise.samples < FEW_SAMPLES
+    risky = verdict.leverage > FAR or noise.samples < FEW_SAMPLES
     if belief > (CONVINCING if risky and verdict.kind == CLOSURE else 0.0) + verdict.reversals:
         return ACCEPTED, Reason.FITS.value
     waited = bench.final or bench.updates - verdict.arrived >= PATIENCE
@@ -124,10 +126,17 @@ def _decide(verdict: Record, noise: Record, bench: Record) -> tuple[int, int]:
     return REJECTED, np.int64(verdict.reason) if revoked else Reason.MISFIT.value
 
 
+@leaf
+def _learn_from(verdict: Record, findings: Record, noise: Record, bench: Record) -> None:
+    """Each edge teaches the noise model once, whatever its verdict."""
+    if bench.learn and not verdict.taught:
+        verdict.taught = teach(noise, findings, lesson_prior(findings.leverage > FAR, noise))
+
+
 @inner
 def _try(court: Court, row: int) -> int:
     """Test an edge and rule on it. One that moves the map far is solved before the next is tried."""
-    verdict, bench, edge = court.verdicts[row], court.bench[0], court.state.edges[row]
+    verdict, bench = court.verdicts[row], court.bench[0]
     noise, was_accepted = court.noise[verdict.kind], verdict.status == ACCEPTED
     if bench.gate == EVIDENCE and _is_wild(court, row):
         status, reason = REJECTED, Reason.WILD.value
@@ -144,8 +153,9 @@ def _try(court: Court, row: int) -> int:
         known = noise.samples >= FEW_SAMPLES or not bench.learn
         weight = weight_for(bench.strain, verdict, noise, bench) if known else 1.0
         verdict.support = 0.0
+        _learn_from(verdict, verdict, noise, bench)
     rule(court, row, status, reason, weight)
-    moves = leverage_class(np.float64(verdict.leverage)) >= 2 or verdict.sigmas > 3
+    moves = verdict.leverage > FAR or verdict.sigmas > 3
     return SOLVE if was_accepted or (status == ACCEPTED and moves) else DONE
 
 
@@ -159,17 +169,24 @@ def _seek_support(court: Court, row: int) -> int:
     if partner == NONE:
         return DONE
     evidence = np.inf if verdict.status == ACCEPTED else agreement(court, partner, row)
+    if near and np.isfinite(evidence):
+        _learn_from(verdict, verdicts[len(verdicts) - 1], noise, bench)
+        verdict.taught = True  # its miss from the map is its partner's, which has been counted
     if evidence < AGREES:
         return DONE
     if not near:
-        return REVIEW if evidence > AGREES + np.log(WINDOW) - min(base_rate(noise), 0.0) else DONE
+        return (
+            REVIEW
+            if evidence > AGREES + np.log(WINDOW) + min(max(-base_rate(noise), 0.0), 3.0)
+            else DONE
+        )
     verdict.run = verdicts[partner].run
     first = verdicts[verdict.run]
     first.run_size += 1
+    noise.followers[int(verdict.status != ACCEPTED)] += 1
     if verdict.status == ACCEPTED:
         return DONE
-    bench.refused_in_runs += 1
-    support = run_support(np.int64(first.run_size), noise, bench)
+    support = run_support(np.int64(first.run_size), noise)
     carried = verdict.reason == Reason.UNPLACED.value or odds(verdict, noise) + support > CONVINCING
     if first.run_size >= 2 * first.reviewed or (carried and first.run_size < WINDOW):
         first.reviewed = min(first.run_size, 0.5 * (first.run_size + 8))
@@ -210,6 +227,7 @@ def _screen(court: Court, row: int) -> int:
     else:
         request = _try(court, row)
     if verdict.kind > CLOSURE:
+        _learn_from(verdict, verdict, noise, bench)
         bench.references += 1
         noise.streak = noise.streak + 1 if verdict.status == REJECTED else 0
         doubted = noise.streak > 0 and noise.streak % LONG_STREAK == 0
@@ -217,6 +235,7 @@ def _screen(court: Court, row: int) -> int:
     if verdict.kind == ODOMETRY or (comparable and bench.gate != EVIDENCE):
         return request
     request = max(request, _seek_support(court, row))
+    _learn_from(verdict, verdict, noise, bench)
     if verdict.status == ACCEPTED and _is_surprise(verdict, noise):
         bench.watch = 3
         return STRAIN
@@ -250,11 +269,7 @@ def _needs_retest(
     due = bench.docket_size >= verdict.due
     reopened = verdict.epoch != bench.epoch
     if verdict.status == ACCEPTED:
-        doubtful = (
-            leverage_class(np.float64(verdict.leverage)) >= 1
-            or verdict.sigmas > 2
-            or edge.weight < 0.5
-        )
+        doubtful = verdict.leverage > FAR / 2 or verdict.sigmas > 2 or edge.weight < 0.5
         return (due or reopened) and (doubtful or verdict.place < 4 * FEW_SAMPLES)
     if verdict.status == PENDING:
         overdue = bench.final or bench.updates - verdict.arrived >= PATIENCE
@@ -324,6 +339,9 @@ def judge(court: Court, fresh: bool) -> int:
         bench.credit = min(bench.credit, 1000) + 2
     if tally.poses - tally.factored > LONGEST_TAIL:
         return SOLVE
+    for kind in range(CLOSURE, GRAVITY + 1):
+        if court.noise[kind].novelty >= 1:
+            return LEARN
     while bench.heard < bench.docket_size:
         bench.subject = court.verdicts[bench.heard].docket
         bench.heard += 1
@@ -331,6 +349,8 @@ def judge(court: Court, fresh: bool) -> int:
         request = _screen(court, bench.subject)
         if request != DONE:
             return request
+        if court.noise[court.verdicts[bench.subject].kind].novelty >= 1:
+            return LEARN
     return SOLVE if bench.dirty else _audit(court)
 
 
@@ -349,5 +369,4 @@ def relearn(court: Court, rows: np.ndarray) -> None:
     for row in rows:
         verdict = court.verdicts[row]
         if test(court, row):
-            verdict.lesson = verdict.square
-            teach(court.noise[verdict.kind], verdict, np.int64(1))
+            teach(court.noise[verdict.kind], verdict, 0.0)

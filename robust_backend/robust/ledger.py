@@ -7,7 +7,7 @@ import numpy as np
 from robust_backend.config import GATES, KERNELS, Config
 from robust_backend.errors import InputError
 from robust_backend.graph import MAX_EDGES, MAX_POSES
-from robust_backend.robust import evidence, gate, kernels, noise, rulings, tables
+from robust_backend.robust import evidence, gate, kernels, learning, rates, rulings, tables
 from robust_backend.robust.tables import ACCEPTED, INVALID, ODOMETRY, REJECTED, Reason
 from robust_backend.solver.optimise import Objective, minimise
 from robust_backend.solver.solver import Solver, grown
@@ -27,7 +27,9 @@ class Ledger:
         self._benches = np.zeros(1, tables.bench_type(solver.dof, solver.width))
         self.bench = self._benches[0]
         self.bench_record = self._benches.view(np.recarray)[0]  # for code that compiles too
+        self.noise_records = list(self.noise.view(np.recarray))
         self.bench["stretch"] = 1.0
+        self.bench["turning"][2] = 1.0  # level until shown otherwise
         self.failures = 0
         self.slipped: set[int] = set()  # the odometry edges that are overruled
         self.home = 0  # the segment whose frame is the map's
@@ -60,11 +62,19 @@ class Ledger:
         bench["robust_odometry"] = config.robust_odometry
 
     def forget_noise(self) -> None:
-        for name in ("counts", "sums", "samples", "changes"):
-            self.noise[name] = 0
-        self.noise["density"] = noise.BROAD if self.config.learn_noise else noise.STATED
+        self.noise["taught"] = self.noise["samples"] = self.noise["novelty"] = 0
+        self.noise["density"] = learning.first_density(self.config.learn_noise)
         self.noise["scale"] = self.noise["announced"] = 1.0
-        self.verdicts["lesson"] = 0.0
+
+    def learn(self) -> None:
+        """Fit the noise models that have new lessons. A surprise reopens the old verdicts."""
+        for kind in np.flatnonzero(self.noise["novelty"] > 0):
+            noise = self.noise_records[kind]
+            vague = noise.samples < gate.FEW_SAMPLES
+            learning.fit(noise)
+            if vague or not 1 / 3 < noise.scale / noise.announced < 3:
+                noise.announced = noise.scale
+                self.reopen()
 
     def relearn_noise(self) -> None:
         """After information was rescaled: learn again, from tests of the latest accepted edges."""
@@ -75,6 +85,7 @@ class Ledger:
         ]
         if self.bench["learn"]:
             gate.relearn(self.court, rows[-RELEARNED:])
+            self.learn()
         self.reopen()
 
     def reserve(self, poses: int, edges: int) -> None:
@@ -120,6 +131,9 @@ class Ledger:
         """The log-odds for an edge if the map left it this whitened error, with this covariance."""
         self.solver.tally["error"], self.solver.tally["product"] = error, covariance
         return evidence.weigh(self.court, int(row), True)
+
+    def run_support(self, size: int) -> float:
+        return float(rates.run_support(size, self.noise_records[tables.CLOSURE]))
 
     def apart(self, row: int) -> bool:
         """Are an edge's ends in segments whose relative place is unknown?"""

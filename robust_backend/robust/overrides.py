@@ -66,9 +66,10 @@ def configure(ledger: Ledger, config: Config) -> None:
         segments.part(ledger)
         ledger.rule(rows, UNHEARD, Reason.NOT_JUDGED)
         verdicts["run"][rows] = rows
-        for name in ("reversals", "support", "reviewed"):
+        ledger.noise["followers"] = 0
+        for name in ("reversals", "support", "reviewed", "taught"):
             verdicts[name][rows] = 0
-        for name in ("heard", "refused_in_runs", "recent_cursor", "global_cursor"):
+        for name in ("heard", "recent_cursor", "global_cursor"):
             bench[name] = 0
         if len(verdicts):
             ledger.solve()

@@ -14,6 +14,7 @@ from robust_backend.robust.tables import (
     DONE,
     EVIDENCE,
     JOIN,
+    LEARN,
     NO_GATE,
     PLACE,
     REVIEW,
@@ -42,6 +43,8 @@ class Pipeline:
                 ledger.solve()
                 if self._samples[ACCEPTED] >= self._calibrate_at:
                     self._calibrate()
+            elif request == LEARN:
+                ledger.learn()
             else:
                 self._answer(request, int(ledger.bench["subject"]))
             request = judge(ledger.court, False)
@@ -95,6 +98,7 @@ class Pipeline:
         """One round of the closing review. Returns whether anything changed."""
         ledger, bench = self.ledger, self.ledger.bench
         before = ledger.verdicts["status"] == ACCEPTED
+        ledger.learn()
         bench["epoch"] += 1
         ledger.audit_all()
         changed = review.close_cases(ledger)

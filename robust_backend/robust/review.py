@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robust_backend.robust import segments, slips, support
+from robust_backend.robust import rates, segments, slips, support
 from robust_backend.robust.gate import CONVINCING, MOST_REVERSALS, REVOKE
+from robust_backend.robust.hypothetical import Hypothetical
 from robust_backend.robust.ledger import Ledger
 from robust_backend.robust.tables import ACCEPTED, CLOSURE, EVIDENCE, PENDING, REJECTED, Reason
 
@@ -45,7 +46,7 @@ def gather(ledger: Ledger, lead: int, searched: int = SEARCHED) -> Group:
     rows, agreement = np.r_[lead, rows[:found]], np.r_[np.inf, agreement[:found]]
     runs = ledger.verdicts["run"][rows]
     size = int((runs == runs[0]).sum())
-    spokesmen, independent, lengths = [int(lead)], 0.0, _run_support(ledger, size)
+    spokesmen, independent, lengths = [int(lead)], 0.0, ledger.run_support(size)
     for run in np.unique(runs[runs != runs[0]]):
         best = np.argmax(np.where(runs == run, agreement, -np.inf))
         worth = min(agreement[best] - np.log(among) - support.AGREES, STRONGEST_WITNESS)
@@ -53,12 +54,6 @@ def gather(ledger: Ledger, lead: int, searched: int = SEARCHED) -> Group:
             spokesmen.append(int(rows[best]))
             independent += worth
     return Group(int(lead), rows, spokesmen, size, independent, independent + lengths)
-
-
-def _run_support(ledger: Ledger, size: int) -> float:
-    return float(
-        support.run_support(size, ledger.noise.view(np.recarray)[CLOSURE], ledger.bench_record)
-    )
 
 
 def review(ledger: Ledger, lead: int) -> bool:
@@ -97,10 +92,10 @@ def _join_if_corroborated(ledger: Ledger, group: Group) -> bool:
     """No odometry vouches for a link between segments, so closures must vouch for each other."""
     bench = ledger.bench
     mirages = (
-        bench["refused_in_runs"] > support.LOOK_ALIKES
-        and ledger.noise["statuses"][CLOSURE, REJECTED] > support.LOOK_ALIKES
+        ledger.noise["followers"][CLOSURE, 1] > rates.LOOK_ALIKES
+        and ledger.noise["statuses"][CLOSURE, REJECTED] > rates.LOOK_ALIKES
     )
-    enough = 2 if bench["final"] else support.LOOK_ALIKES + 1 if mirages else 3
+    enough = 2 if bench["final"] else rates.LOOK_ALIKES + 1 if mirages else 3
     if group.independent < (0.01 if bench["final"] else INDEPENDENT) and group.run_size < enough:
         return False
     _admit(ledger, group, Reason.JOINED)
@@ -132,7 +127,7 @@ def _suspects(ledger: Ledger, lead: int | None, most: int) -> list[np.ndarray]:
     runs = verdicts["run"][rows]
     # One that was let in on a poor fit is as suspect as one that ended a long drift.
     scale = ledger.noise["scale"][CLOSURE]
-    pull = verdicts["entry_leverage"][rows] + np.log1p(verdicts["lesson"][rows] / scale) / 2
+    pull = verdicts["entry_leverage"][rows] + np.log1p(verdicts["entry_square"][rows] / scale) / 2
     if lead is not None and len(ledger.solver.segments) == 1:
         ends = np.sort([edges["source"][rows], edges["target"][rows]], axis=0)
         low, high = sorted((edges["source"][lead], edges["target"][lead]))
@@ -147,59 +142,10 @@ def _suspects(ledger: Ledger, lead: int | None, most: int) -> list[np.ndarray]:
     return found
 
 
-class Hypothetical:
-    """The linear effect on some closures of leaving any of them out, without touching the map."""
-
-    def __init__(self, ledger: Ledger, rows: np.ndarray) -> None:
-        self.ledger, self.dof = ledger, ledger.solver.dof
-        self.places = {row: place for place, row in enumerate(rows.tolist())}
-        self.covariance, self.error = ledger.solver.edge_covariance(rows.tolist())
-        self.roots = np.repeat(np.sqrt(ledger.solver.edges["applied"][rows]), self.dof)
-
-    def _index(self, rows: list[int]) -> np.ndarray:
-        return (
-            self.dof * np.array([self.places[row] for row in rows])[:, None] + np.arange(self.dof)
-        ).ravel()
-
-    def odds(self, rows: list[int], without: list[np.ndarray]) -> float:
-        """The best log-odds among these closures once some runs are left out."""
-        out = self._index(np.concatenate(without).tolist())
-        roots = self.roots[out]
-        values, axes = np.linalg.eigh(
-            np.eye(len(out)) - roots[:, None] * self.covariance[np.ix_(out, out)] * roots
-        )
-        axes = roots[:, None] * axes / np.sqrt(np.maximum(values, 1e-12))
-        cut = values[0] < 1e-8 and len(self.ledger.solver.segments) > 1
-        pull = axes.T @ self.error[out] * (values > 1e-8 if cut else 1.0)
-        best = -np.inf
-        for row in rows:
-            own = self._index([row])
-            coupling = self.covariance[np.ix_(own, out)] @ axes
-            if cut and (np.abs(coupling[:, values < 1e-8]) > 1e4).any():
-                return 0.0  # it would link two segments that nothing else does
-            covariance = self.covariance[np.ix_(own, own)] + coupling @ coupling.T
-            best = np.fmax(
-                best, self.ledger.suppose(row, self.error[own] + coupling @ pull, covariance)
-            )
-        return float(best)
-
-    def worth(self, runs: list[np.ndarray]) -> float:
-        """The log-odds that these accepted runs are all true, each given the ones before."""
-        total = 0.0
-        for place, run in enumerate(runs):
-            ends = list({int(run[0]), int(run[len(run) // 2]), int(run[-1])})
-            total += (
-                self.odds(ends, runs[place:])
-                + _run_support(self.ledger, len(run))
-                + np.log(len(run))
-            )
-        return total
-
-
 def _contest(ledger: Ledger, group: Group) -> bool:
     """If a few accepted runs are all that stand against a group, keep whichever side is likelier."""
     runs = _suspects(ledger, group.lead, MOST_SUSPECTS)
-    runs = [run for run in runs if _run_support(ledger, len(run)) < group.standing + CONVINCING]
+    runs = [run for run in runs if ledger.run_support(len(run)) < group.standing + CONVINCING]
     if not runs:
         return False
     world, lead = Hypothetical(ledger, np.concatenate([[group.lead], *runs])), [group.lead]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.robust.kernels import kernel_weight, solver_weight
-from robust_backend.robust.noise import leverage_class, teach
+from robust_backend.robust.noise import FAR
 from robust_backend.robust.tables import ACCEPTED, CLOSURE, EVIDENCE, ODOMETRY, Court
 from robust_backend.solver.jit import Record, entry, inner, leaf, shared
 from robust_backend.solver.tree import set_weight
@@ -34,7 +34,7 @@ def rescan(bench: Record) -> None:
 
 @inner
 def rule(court: Court, row: int, status: int, reason: int, weight: float) -> None:
-    """Give an edge its status and weight, and teach or unteach the noise model."""
+    """Give an edge its status and weight. If that moves the map, reopen other verdicts."""
     verdict, bench = court.verdicts[row], court.bench[0]
     noise, was_accepted = court.noise[verdict.kind], verdict.status == ACCEPTED
     noise.statuses[verdict.status] -= 1
@@ -47,20 +47,20 @@ def rule(court: Court, row: int, status: int, reason: int, weight: float) -> Non
         bench.dirty = True
     if was_accepted == (status == ACCEPTED) or bench.gate != EVIDENCE:
         return
+    if verdict.run != row:
+        noise.followers[int(was_accepted)] += 1
+        noise.followers[1 - int(was_accepted)] -= 1
     if was_accepted:
-        teach(noise, verdict, np.int64(-1))
         verdict.reversals = min(verdict.reversals + 1, 255)
     else:
         verdict.entry_leverage = verdict.leverage
-        verdict.lesson = verdict.square if bench.learn else 0.0
-        teach(noise, verdict, np.int64(1))
-    far = leverage_class(np.float64(max(verdict.leverage, verdict.entry_leverage))) >= 2
-    surprising = not 1 / 4 < noise.scale / noise.announced < 4
-    if surprising:
-        noise.announced = noise.scale
-    if surprising or (was_accepted and far):
+        verdict.entry_square = verdict.square
+    if verdict.entry_leverage > FAR:
+        noise.far_accepts += -1 if was_accepted else 1
+    far = max(verdict.leverage, verdict.entry_leverage) > FAR
+    if was_accepted and far:
         bench.epoch += 1
-    if surprising or (far and (was_accepted or verdict.kind == CLOSURE)):
+    if far and (was_accepted or verdict.kind == CLOSURE):
         rescan(bench)
 
 

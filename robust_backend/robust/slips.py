@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.geometry import arrays
+from robust_backend.robust.hypothetical import Hypothetical
 from robust_backend.robust.ledger import Ledger
+from robust_backend.robust.rates import LOOK_ALIKES
 from robust_backend.robust.rulings import WEAKEST_ODOMETRY
 from robust_backend.robust.tables import CLOSURE, ODOMETRY, UNHEARD, Reason
 
@@ -40,7 +42,7 @@ def find(ledger: Ledger, closures: np.ndarray) -> int | None:
             ledger.solve()
         if found is None or found == previous:
             break
-    if found is not None and not _is_corroborated(ledger, found):
+    if found is not None and not _is_corroborated(ledger, int(closures[0])):
         solver.set_weights(np.array([found]), 1.0)
         found = None
     if found != before:
@@ -108,14 +110,16 @@ def _likeliest(ledger: Ledger, rows: np.ndarray) -> tuple[int | None, float]:
     )
 
 
-def _is_corroborated(ledger: Ledger, row: int) -> bool:
-    """Do closures from two places, or a run too long for a mirage, reach across this edge?"""
+def _is_corroborated(ledger: Ledger, closure: int) -> bool:
+    """With the slip free, do other places predict this closure? A long enough run vouches alone."""
     edges, rows = ledger.solver.edges, ledger.docket()
-    rows = rows[(edges["weight"][rows] > 0) & (ledger.verdicts["kind"][rows] == CLOSURE)]
+    rows = rows[(edges["applied"][rows] > 0) & (ledger.verdicts["kind"][rows] == CLOSURE)]
     ends = np.sort([edges["source"][rows], edges["target"][rows]], axis=0)
-    later = max(edges["source"][row], edges["target"][row])
-    runs = ledger.verdicts["run"][rows[(ends[0] < later) & (later <= ends[1])]]
-    return len(set(runs.tolist())) > 1 or bool((ledger.verdicts["run_size"][runs] > 30).any())
+    own = np.sort([edges["source"][closure], edges["target"][closure]])
+    if ledger.verdicts["run_size"][ledger.verdicts["run"][closure]] > 2 * LOOK_ALIKES:
+        return True
+    place = np.union1d(rows[(np.abs(ends.T - own) <= LOOK_ALIKES).all(1)], [closure])
+    return len(place) > 4 * LOOK_ALIKES or Hypothetical(ledger, place).odds([closure], [place]) > 1
 
 
 def _miss(ledger: Ledger, row: int) -> tuple[float, float]:

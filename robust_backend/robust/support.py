@@ -6,9 +6,9 @@ import numpy as np
 
 from robust_backend.geometry import group
 from robust_backend.geometry.se2 import Components
-from robust_backend.robust.evidence import assess, base_rate, reach_of
+from robust_backend.robust.evidence import assess, reach_of, spare_findings
 from robust_backend.robust.tables import ACCEPTED, CLOSURE, PENDING, REJECTED, Court
-from robust_backend.solver.jit import Record, entry, fixed, fixed_row, inner, leaf, shared, store
+from robust_backend.solver.jit import Record, entry, fixed, fixed_row, inner, leaf, store
 from robust_backend.solver.marginals import add_square, begin, project, seed_carried, unwhiten_row
 from robust_backend.solver.residuals import dot
 from robust_backend.solver.substitution import current, parent_of
@@ -16,22 +16,7 @@ from robust_backend.solver.tables import NONE, State
 
 WINDOW = 64  # the latest closures, among which a new one looks for a partner
 NEAR_POSES, NEAR_METRES = 10, 3.0  # along the path, between neighbours in a run
-LOOK_ALIKES = 15  # the longest run that two similar places are expected to give
 AGREES = 2.0  # log-odds from which one closure counts as agreeing with another
-
-
-@shared
-def run_support(size: int, noise: Record, bench: Record) -> float:
-    """The log-odds that a run adds to its best member: little, until it is too long for a mirage.
-
-    Where most false closures come alone, being in a run at least offsets their number.
-    """
-    if size < 2:
-        return 0.0
-    refused = noise.statuses[REJECTED] + noise.statuses[PENDING]
-    rarity = np.log((refused + 2) / (min(bench.refused_in_runs, refused) + 2))
-    offset = min(rarity, 1.0 + max(-base_rate(noise), 0.0))
-    return offset + 0.5 * np.log(size) + 0.4 * max(size - LOOK_ALIKES, 0)
 
 
 @leaf
@@ -108,13 +93,11 @@ def _seed_cycle(state: State, given: Record, edge: Record) -> None:
 def agreement(court: Court, given: int, row: int) -> float:
     """The evidence for one closure if another is true. It holds across unjoined segments too."""
     state, bench, verdicts = court.state, court.bench[0], court.verdicts
-    edge, findings = state.edges[row], verdicts[len(verdicts) - 1]  # the spare last row
+    edge, findings = state.edges[row], spare_findings(verdicts, row)
     _seed_cycle(state, state.edges[given], edge)
     project(state)
     reach = reach_of(edge, state.poses, court.tracks, bench)
-    if not assess(
-        edge, verdicts[row], findings, 0.0, reach, court.noise[CLOSURE], bench, state.tally[0]
-    ):
+    if not assess(edge, findings, 0.0, reach, court.noise[CLOSURE], bench, state.tally[0]):
         return -np.inf
     return np.float64(findings.evidence)
 

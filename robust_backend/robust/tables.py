@@ -22,11 +22,12 @@ EVIDENCE, CHI_SQUARE, NO_GATE = range(len(GATES))
 
 LOCATED, LEVELLED = 1, 2  # bits of a segment's `references`
 
-# What `gate.judge` asks of Python. All but the first two concern the row `bench.subject`.
-DONE, SOLVE, REVIEW, STRAIN, JOIN, PLACE = range(6)
+# What `gate.judge` asks of Python. From REVIEW on, they concern the row `bench.subject`.
+DONE, SOLVE, LEARN, REVIEW, STRAIN, JOIN, PLACE = range(7)
 
 BINS, UNIT_BIN = 38, 21  # bin k of a noise histogram is the variance factor exp(k - UNIT_BIN)
-CLASSES = 4  # of leverage
+GRADE_LIMITS = (0.1, 0.3, 0.7, 1.2, 1.8, 2.5, 3.3, 4.2, 5.2, 6.3, 7.5, 9.0)  # of leverage
+POOL = 64  # lessons that a noise model keeps, of each sort
 
 
 class Reason(IntEnum):
@@ -70,7 +71,6 @@ def verdict_type(width: int) -> np.dtype:
     return np.dtype(
         [
             ("correction", "f8", width),  # the motion of its later end that would satisfy it
-            ("log_sharpness", "f8"),  # log det of the whitener
             ("stretch", "f8", 2),  # learned factors on its translation and rotation sigmas
             ("distance", "f4"),  # how far the rest of the map was from it, when last tested
             ("angle", "f4"),
@@ -81,7 +81,8 @@ def verdict_type(width: int) -> np.dtype:
             ("support", "f4"),  # log-odds that agreeing closures add
             ("reviewed", "f4"),  # the support that its run had at its last review
             ("square", "f4"),  # squared innovation per degree of freedom
-            ("lesson", "f4"),  # the `square` that the noise model holds for it, else 0
+            ("entry_square", "f4"),  # the same, when it was accepted
+            ("peak", "f4"),  # its evidence under the noise level that suits it best
             ("run", "i4"),  # the first of the closures that see the same two stretches of path
             ("run_size", "i4"),  # kept on that first one
             ("other", "i4"),  # an edge that its reason mentions
@@ -98,6 +99,7 @@ def verdict_type(width: int) -> np.dtype:
             ("reason", "u1"),
             ("reversals", "u1"),
             ("unstated", "?"),
+            ("taught", "?"),  # has the noise model had its lesson?
             ("settled", "?"),  # is it beyond review?
         ],
         align=True,
@@ -119,15 +121,16 @@ def track_type(width: int) -> np.dtype:
 # One for each kind of edge.
 NOISE = np.dtype(
     [
-        ("counts", "f8", (CLASSES, BINS)),  # accepted edges, by leverage and by `square`
-        ("sums", "f8", BINS),  # of `square`
-        ("density", "f8", (CLASSES, BINS)),  # the chance of each variance factor
-        ("scratch", "f8", (2, BINS)),
+        ("lessons", "f8", (2, POOL, 4)),  # near and far: square, grade, peak and rank
+        ("taught", "i8", 2),  # lessons offered to each pool
+        ("novelty", "f8"),  # at 1, the lessons have changed enough to be fitted again
+        ("density", "f8", (len(GRADE_LIMITS) + 1, BINS)),  # the chance of each variance factor
         ("scale", "f8"),  # the one variance factor that is reported
         ("announced", "f8"),  # `scale` when verdicts were last reopened
-        ("samples", "i8"),
-        ("changes", "i8"),  # since `density` was built
+        ("samples", "i8"),  # lessons that are believed
         ("statuses", "i8", 5),
+        ("far_accepts", "i8"),  # accepted edges that moved the map far
+        ("followers", "i8", 2),  # closures that came as part of a run: accepted, and not
         ("streak", "i8"),  # refusals in a row
     ],
     align=True,
@@ -149,6 +152,7 @@ def bench_type(dof: int, width: int) -> np.dtype:
             ("low", "f8", 3),  # the box that holds every segment's dead reckoning
             ("high", "f8", 3),
             ("extent", "f8"),
+            ("turning", "f8", 3),  # the odometry's squared turns about each axis
             ("docket_size", "i8"),
             ("heard", "i8"),
             ("updates", "i8"),
@@ -159,7 +163,6 @@ def bench_type(dof: int, width: int) -> np.dtype:
             ("global_cursor", "i8"),
             ("odometry_cursor", "i8"),
             ("first_changed", "i8"),  # no earlier row has an event to tell
-            ("refused_in_runs", "i8"),
             ("watch", "i8"),  # new runs after which the map is searched for strain
             ("place_at", "i8"),  # the number of references at which they are aligned again
             ("references", "i8"),
@@ -169,6 +172,7 @@ def bench_type(dof: int, width: int) -> np.dtype:
             ("left_out", "f8", dof),  # scratch for `evidence.assess`
             ("post_fit", "f8", dof),
             ("factor", "f8", (dof, dof)),
+            ("pivots", "f8", dof),
             ("strain", "f8"),  # the chi-square that the edge last assessed would keep if accepted
         ],
         align=True,
