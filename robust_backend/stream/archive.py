@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+import weakref
 
 import numpy as np
 
@@ -56,6 +57,7 @@ class Archive:
         try:
             if self._store is None:
                 store = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+                weakref.finalize(self, store.close)
                 store.execute("CREATE TABLE blocks (first INTEGER PRIMARY KEY, samples BLOB)")
                 self._store = store
             first = SAMPLE.unpack_from(self._block)[0]
