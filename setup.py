@@ -26,7 +26,7 @@ setup(
         "matplotlib>=3.5",
         "numba>=0.57,!=0.58.0",  # 0.58.0 installs beside numpy 1.21 but refuses to import
         "numpy>=1.21",
-        "plotly>=5",
+        "plotly>=5.10",  # 5.0 evaluates text as code, which the report forbids
         "pymap3d>=2.7",
         "PyYAML>=5.4",
         "rosbags>=0.11",
@@ -45,7 +45,7 @@ setup(
             "ros-std-srvs==5.5.1",
             "ros-visualization-msgs==5.5.1",
         ],
-        "test": ["evo", "pytest<9.2", "selenium"],  # launch_testing's plugin fails on pytest 9.2
+        "test": ["evo", "pytest<9.1", "selenium"],  # launch_testing's plugin fails on pytest 9.1
         # The wheels lack tf2_msgs, so the tests generate it with these.
         "ros-test": [
             "catkin-pkg",

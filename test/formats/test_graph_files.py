@@ -1,6 +1,7 @@
 """Reading and writing g2o, TORO and iSAM files."""
 
 import gzip
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -159,7 +160,9 @@ def test_fix(read):
     assert "(77)" in graph.notes[0] and "only 1 is held" in graph.notes[1]
 
 
-def test_skipped_records_are_counted_and_logged(read, caplog):
+def test_skipped_records_are_counted_and_logged(read, caplog, monkeypatch):
+    # Once ROS's launch is imported, new loggers no longer propagate.
+    monkeypatch.setattr(logging.getLogger(read_graph.__module__), "propagate", True)
     assert "2 ROBOTLASER1" in read(CLEAN + "ROBOTLASER1 0 1\n" * 2).notes[0]
     assert "2 ROBOTLASER1" in caplog.text
     graph = read(CLEAN + "VERTEX_XY 7 1 2\n", skip_unsupported=True)
