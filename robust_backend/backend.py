@@ -20,6 +20,7 @@ from robust_backend.robust.ledger import Ledger
 from robust_backend.robust.pipeline import Pipeline
 from robust_backend.robust.tables import CLOSURE, GRAVITY, ODOMETRY, PRIOR
 from robust_backend.robust.transcript import Transcript
+from robust_backend.solver.jit import direct
 from robust_backend.solver.tables import NONE, WORLD
 
 
@@ -49,6 +50,7 @@ class Backend:
         self._transcript = Transcript(ledger, self.dimension)
         self._rows: dict[int, int] = {}  # the solver's row for each id
         self._edges = 0
+        self._add_edge = direct(add_edge, ledger.court, 0, 0, 0)
         self._staged = tuple(ledger.bench[name] for name in ("measurement", "information", "arm"))
 
     @property
@@ -182,10 +184,10 @@ class Backend:
             )
         if row >= ledger.edge_room or new >= ledger.pose_room:
             ledger.reserve(new + (new in (source, target)), row + 1)
-        self._staged[0][:] = measurement
-        self._staged[1][:] = np.nan if information is None else information
+        self._staged[0][...] = measurement
+        self._staged[1][...] = np.nan if information is None else information
         self._edges += 1
-        if not add_edge(ledger.court, source, target, kind):
+        if not self._add_edge(ledger.court, source, target, kind):
             self._transcript.keep_refused(row, i, j, *stated)
         elif new in (source, target):
             rows[i if source == new else j] = new

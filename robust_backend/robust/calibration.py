@@ -19,44 +19,52 @@ NOTABLE = 1.5  # the same for sigmas that were only ever a guess
 ROUNDS = 8
 
 
-def calibrate(ledger: Ledger, odometry_guessed: bool) -> bool:
-    """Rescale whichever families need it. Returns whether any did."""
-    verdicts, changed = ledger.verdicts, False
+class Calibration:
+    def __init__(self, ledger: Ledger, odometry_guessed: bool) -> None:
+        self.ledger = ledger
+        self._guessed = odometry_guessed  # or overruled once: then no stated ratio is left to keep
+
+    def guessing(self) -> bool:
+        """Is the balance between odometry and closures ours to find?"""
+        return self._guessed or bool(self.ledger.bench["unstated"])
+
+    def run(self) -> bool:
+        """Rescale whichever families need it. Returns whether any did."""
+        ledger, changed = self.ledger, False
+        families = _families(ledger)
+        for _ in range(ROUNDS if len(families) > 1 else 0):
+            most = SAMPLE if self.guessing() else SAMPLE // 4
+            sums = {family: _sums(ledger, rows, most) for family, rows in families.items()}
+            factors = _factors(sums, self._guessed)
+            if not factors:
+                break
+            for family, factor in factors.items():
+                _stretch(ledger, family, factor)
+            ledger.solver.invalidate()
+            ledger.solve()
+            changed = self._guessed = True
+        if changed:
+            ledger.relearn_noise()
+        return changed
+
+
+def _families(ledger: Ledger) -> dict[tuple[int, int], np.ndarray]:
+    """The edges in use, by kind and by whether their information was missing."""
+    verdicts = ledger.verdicts
     used = (verdicts["status"] == ACCEPTED) & (ledger.solver.edges["applied"] > 0.05)
+    codes = np.where(used, 2 * verdicts["kind"] + verdicts["unstated"], 255)
     families = {
-        (kind, unstated): rows
+        (kind, unstated): np.flatnonzero(codes == 2 * kind + unstated)
         for kind in (ODOMETRY, CLOSURE)
         for unstated in (0, 1)
-        if len(
-            rows := np.flatnonzero(
-                used & (verdicts["kind"] == kind) & (verdicts["unstated"] == unstated)
-            )
-        )
-        >= FEWEST
     }
-    if len(families) < 2:
-        return False
-    for _ in range(ROUNDS):
-        sums = {family: _sums(ledger, rows) for family, rows in families.items()}
-        factors = _factors(
-            sums, odometry_guessed or changed or bool((ledger.bench["stretch"] != 1).any())
-        )
-        if not factors:
-            break
-        for family, factor in factors.items():
-            _stretch(ledger, family, factor)
-        ledger.solver.invalidate()
-        ledger.solve()
-        changed = True
-    if changed:
-        ledger.relearn_noise()
-    return changed
+    return {family: rows for family, rows in families.items() if len(rows) >= FEWEST}
 
 
-def _sums(ledger: Ledger, rows: np.ndarray) -> np.ndarray:
+def _sums(ledger: Ledger, rows: np.ndarray, most: int) -> np.ndarray:
     """A family's squared errors and redundancy (rows), for translation and rotation (columns)."""
     solver = ledger.solver
-    sample = rows[np.linspace(0, len(rows) - 1, min(len(rows), SAMPLE)).astype(int)]
+    sample = rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)]
     leverages, errors = solver.leverages(sample)
     weights = solver.edges["applied"][sample, None]
     redundancy = np.maximum(1 - weights * np.diagonal(leverages, axis1=1, axis2=2), 0.0)

@@ -90,6 +90,7 @@ def _set_information(edge: Record, verdict: Record, bench: Record) -> int:
     if fault != SOUND and verdict.kind != ODOMETRY:
         return fault
     verdict.unstated = missing or fault != SOUND
+    bench.unstated |= verdict.unstated
     verdict.reason = Reason.REPAIRED.value if fault != SOUND else SOUND
     for row in range(dof):
         part = 0 if row < axes else 1
@@ -153,26 +154,28 @@ def _find_repeat(edges: np.ndarray, verdicts: np.ndarray, row: int) -> int:
 
 
 @leaf
-def _track(tracks: np.ndarray, edge: Record, index: int, root: int, bench: Record) -> None:
-    """Extend the dead reckoning to a new pose, and the box around it."""
+def _track(
+    tracks: np.ndarray, poses: np.ndarray, edge: Record, index: int, root: int, bench: Record
+) -> None:
+    """Extend the dead reckoning to a new pose, and the route's statistics."""
     track = tracks[index]
     parent, step = parent_of(edge, index)
-    store(track.reckoned, group.compose(fixed(tracks[parent].reckoned), step))
-    axes = 2 if len(step) == 3 else 3
-    length, diagonal = 0.0, 0.0
-    for k in range(axes):
-        offset = track.reckoned[k] - tracks[root].reckoned[k]
-        bench.low[k] = min(bench.low[k], offset)
-        bench.high[k] = max(bench.high[k], offset)
-        length += step[k] ** 2
-        diagonal += (bench.high[k] - bench.low[k]) ** 2
     twist = group.log(step)
-    for k in range(axes, len(twist)):
-        bench.turning[k % 3] += twist[k] ** 2
-    bench.extent = np.sqrt(diagonal)
-    track.travel = tracks[parent].travel + np.sqrt(length)
+    length, _ = group.lengths(twist)
+    store(track.reckoned, group.compose(fixed(tracks[parent].reckoned), step))
+    track.travel = tracks[parent].travel + length
     track.depth = tracks[parent].depth + 1
     track.latest_edge = NONE
+    bench.travel += length + 1e-12
+    axes, centre = 2 if len(step) == 3 else 3, 0.0
+    for k in range(axes):
+        offset = poses[index].point[k] - poses[root].point[k]
+        bench.moment[k] += length * offset
+        bench.second_moment += length * offset**2
+        centre += (bench.moment[k] / bench.travel) ** 2
+    bench.spread = np.sqrt(2 * max(bench.second_moment / bench.travel - centre, 0.0))
+    for k in range(axes, len(twist)):
+        bench.turning[k % 3] += twist[k] ** 2
 
 
 @leaf
@@ -238,9 +241,8 @@ def add_edge(court: Court, source: int, target: int, kind: int) -> bool:
         verdict.reason = fault
     elif later == tally.poses:
         add_pose(state, row)
-        _track(
-            tracks, edge, later, np.int64(state.segments[state.poses[later].segment].root), bench
-        )
+        root = np.int64(state.segments[state.poses[later].segment].root)
+        _track(tracks, state.poses, edge, later, root, bench)
         verdict.status = ACCEPTED
         verdict.settled = True
         if kind != ODOMETRY:

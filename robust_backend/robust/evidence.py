@@ -54,21 +54,29 @@ def _radial(length: float, reach: float, core: float, axes: int) -> float:
 
 
 @leaf
+def _bell(length: float, sigma: float, axes: int) -> float:
+    return np.exp(-0.5 * (length / sigma) ** 2) / (2.5066 * sigma) ** axes
+
+
+@leaf
 def false_closure_density(distance: float, angle: float, reach: float, dof: int) -> float:
     """The log density of a false closure's error: anywhere within reach, and often aligned."""
-    position = _radial(distance, reach, min(0.05 * reach, STREET), 2 if dof == 3 else 3)
-    axes = 1 if dof == 3 else 3
-    any_turn = _radial(angle, np.pi, ALIGNED, axes) * (np.pi + angle) / np.pi
-    aligned = np.exp(-0.5 * (angle / ALIGNED) ** 2) / (2.5066 * ALIGNED) ** axes
-    return np.log(position * (0.75 * any_turn + 0.25 * aligned))
+    axes, turns = (2, 1) if dof == 3 else (3, 3)
+    position = 0.6 * _bell(distance, reach / np.sqrt(axes), axes)
+    position += 0.6 * _radial(distance, 2 * reach, min(0.1 * reach, STREET), axes)
+    any_turn = 1 / (2 * np.pi) if dof == 3 else 1 / (8 * np.pi**2 * (1 + angle**2 / 8))
+    small_turn = _radial(angle, np.pi, ALIGNED, turns)
+    return np.log(
+        position * (0.55 * any_turn + 0.3 * small_turn + 0.2 * _bell(angle, ALIGNED, turns))
+    )
 
 
 @leaf
 def reach_of(edge: Record, poses: np.ndarray, tracks: np.ndarray, bench: Record) -> float:
-    """How far apart two unrelated poses like this edge's could be."""
-    reach = bench.extent
+    """How far apart two unrelated poses like this edge's tend to be."""
+    reach = bench.spread
     if poses[edge.source].segment == poses[edge.target].segment:
-        reach = min(reach, abs(tracks[edge.source].travel - tracks[edge.target].travel))
+        reach = min(reach, 0.7 * abs(tracks[edge.source].travel - tracks[edge.target].travel))
     length, _ = group.lengths(group.log(fixed(edge.measurement)))
     return max(reach + length, SHORTEST_REACH)
 

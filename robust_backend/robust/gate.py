@@ -11,7 +11,7 @@ from robust_backend.geometry import group
 from robust_backend.geometry.se2 import Components
 from robust_backend.robust.evidence import odds, reach_of, test
 from robust_backend.robust.noise import FAR, teach
-from robust_backend.robust.rates import base_rate, lesson_prior, run_support
+from robust_backend.robust.rates import LOOK_ALIKES, base_rate, lesson_prior, run_support
 from robust_backend.robust.rulings import rule, weight_for
 from robust_backend.robust.support import AGREES, WINDOW, agreement, find_partner
 from robust_backend.robust.tables import (
@@ -51,6 +51,7 @@ PATIENCE = 30  # updates for which a weak candidate waits to be supported or con
 FEW_SAMPLES = 8  # with fewer, the noise is still unknown
 MOST_REVERSALS = 4
 LONG_STREAK = 16  # absolute references refused in a row, after which the map itself is doubted
+SURPRISE = 30.0  # innovation chi-square, under the learned noise
 RECENT = 32  # the latest edges, to which half of the audit's visits go
 
 
@@ -86,12 +87,14 @@ def _is_wild(court: Court, row: int) -> bool:
     if (
         verdict.kind != CLOSURE
         or verdict.status == ACCEPTED
+        or verdict.status == PENDING
+        or court.verdicts[verdict.run].run_size > 2
         or noise.samples < FEW_SAMPLES
         or base_rate(noise) > -1
     ):
         return False
     distance, angle = group.lengths(_rough_error(edge, state.poses))
-    if distance < 0.2 * reach_of(edge, state.poses, court.tracks, bench) + 1 and angle < 1:
+    if distance < 0.4 * reach_of(edge, state.poses, court.tracks, bench) + 1 and angle < 1:
         return False
     verdict.distance = distance
     verdict.angle = angle
@@ -101,7 +104,15 @@ def _is_wild(court: Court, row: int) -> bool:
 
 
 @leaf
-def _decide(verdict: Record, noise: Record, bench: Record) -> tuple[int, int]:
+def _has_waited(verdict: Record, belief: float, bench: Record) -> bool:
+    """The likelier a weak candidate is, the less it waits."""
+    return (
+        bench.final or (bench.updates - verdict.arrived) * (1 + max(belief, 0.0) ** 2) >= PATIENCE
+    )
+
+
+@leaf
+def _decide(verdict: Record, run_size: int, noise: Record, bench: Record) -> tuple[int, int]:
     """The status and reason that an edge's findings call for."""
     if bench.gate == CHI_SQUARE:
         if verdict.square * verdict.rank <= bench.gate_limits[verdict.rank]:
@@ -109,13 +120,15 @@ def _decide(verdict: Record, noise: Record, bench: Record) -> tuple[int, int]:
         return REJECTED, Reason.OUTSIDE_GATE.value
     belief = odds(verdict, noise)
     if verdict.status == ACCEPTED:
-        if belief + verdict.support < REVOKE:
+        if belief + verdict.support + run_support(min(run_size, 2), noise) < REVOKE:
             return REJECTED, Reason.CONTRADICTED.value
         return ACCEPTED, np.int64(verdict.reason)
     risky = verdict.leverage > FAR or noise.samples < FEW_SAMPLES
     if belief > (CONVINCING if risky and verdict.kind == CLOSURE else 0.0) + verdict.reversals:
         return ACCEPTED, Reason.FITS.value
-    waited = bench.final or bench.updates - verdict.arrived >= PATIENCE
+    waited = _has_waited(verdict, belief, bench)
+    if risky and verdict.sigmas < 3:
+        belief += run_support(min(run_size, LOOK_ALIKES), noise)
     if waited and belief > verdict.reversals:
         return ACCEPTED, Reason.UNCONTRADICTED.value
     if not waited and risky and verdict.status != REJECTED and belief > -CONVINCING:
@@ -141,7 +154,9 @@ def _try(court: Court, row: int) -> int:
     if bench.gate == EVIDENCE and _is_wild(court, row):
         status, reason = REJECTED, Reason.WILD.value
     elif test(court, row):
-        status, reason = _decide(verdict, noise, bench)
+        status, reason = _decide(
+            verdict, np.int64(court.verdicts[verdict.run].run_size), noise, bench
+        )
     elif was_accepted:
         return DONE
     else:
@@ -170,7 +185,9 @@ def _seek_support(court: Court, row: int) -> int:
         return DONE
     evidence = np.inf if verdict.status == ACCEPTED else agreement(court, partner, row)
     if near and np.isfinite(evidence):
-        _learn_from(verdict, verdicts[len(verdicts) - 1], noise, bench)
+        findings = verdicts[len(verdicts) - 1]
+        findings.peak -= AGREES  # false neighbours, too, agree better than chance
+        _learn_from(verdict, findings, noise, bench)
         verdict.taught = True  # its miss from the map is its partner's, which has been counted
     if evidence < AGREES:
         return DONE
@@ -195,10 +212,9 @@ def _seek_support(court: Court, row: int) -> int:
 
 
 @leaf
-def _is_surprise(verdict: Record, noise: Record) -> bool:
+def _is_surprise(verdict: Record) -> bool:
     """Was a closure accepted with a correction far beyond the drift that was expected?"""
-    sigmas = verdict.sigmas if noise.samples > FEW_SAMPLES else np.sqrt(verdict.square)
-    return sigmas > 4 and (verdict.angle > 0.1 or verdict.distance > 2)
+    return verdict.startled and verdict.rank * verdict.sigmas**2 > SURPRISE
 
 
 @inner
@@ -236,7 +252,7 @@ def _screen(court: Court, row: int) -> int:
         return request
     request = max(request, _seek_support(court, row))
     _learn_from(verdict, verdict, noise, bench)
-    if verdict.status == ACCEPTED and _is_surprise(verdict, noise):
+    if verdict.status == ACCEPTED and _is_surprise(verdict):
         bench.watch = 3
         return STRAIN
     if verdict.status == ACCEPTED and verdict.run == row and bench.watch > 0:
@@ -272,7 +288,7 @@ def _needs_retest(
         doubtful = verdict.leverage > FAR / 2 or verdict.sigmas > 2 or edge.weight < 0.5
         return (due or reopened) and (doubtful or verdict.place < 4 * FEW_SAMPLES)
     if verdict.status == PENDING:
-        overdue = bench.final or bench.updates - verdict.arrived >= PATIENCE
+        overdue = _has_waited(verdict, odds(verdict, noise), bench)
         if overdue or verdict.reason != Reason.WEAK.value:
             return True
     if verdict.reversals > MOST_REVERSALS:

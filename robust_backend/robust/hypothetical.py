@@ -6,6 +6,8 @@ import numpy as np
 
 from robust_backend.robust.ledger import Ledger
 
+FREE = 1e-11  # the redundancy that is granted to a direction with none
+
 
 class Hypothetical:
     """The linear effect on some closures of leaving any of them out, without touching the map."""
@@ -25,23 +27,22 @@ class Hypothetical:
         """The best log-odds among these closures once some runs are left out."""
         out = self._index(np.concatenate(without).tolist())
         roots = self.roots[out]
-        values, axes = np.linalg.eigh(
-            np.eye(len(out)) - roots[:, None] * self.covariance[np.ix_(out, out)] * roots
+        redundancy = np.eye(len(out)) - roots[:, None] * self.covariance[out][:, out] * roots
+        own = self._index(rows)
+        coupling = self.covariance[own][:, out] * roots
+        solved = np.linalg.solve(
+            redundancy + FREE * np.eye(len(out)), np.c_[roots * self.error[out], coupling.T]
         )
-        axes = roots[:, None] * axes / np.sqrt(np.maximum(values, 1e-12))
-        cut = values[0] < 1e-8 and len(self.ledger.solver.segments) > 1
-        pull = axes.T @ self.error[out] * (values > 1e-8 if cut else 1.0)
-        best = -np.inf
-        for row in rows:
-            own = self._index([row])
-            coupling = self.covariance[np.ix_(own, out)] @ axes
-            if cut and (np.abs(coupling[:, values < 1e-8]) > 1e4).any():
-                return 0.0  # it would link two segments that nothing else does
-            covariance = self.covariance[np.ix_(own, own)] + coupling @ coupling.T
-            best = np.fmax(
-                best, self.ledger.suppose(row, self.error[own] + coupling @ pull, covariance)
-            )
-        return float(best)
+        errors = self.error[own] + coupling @ solved[:, 0]
+        covariance = self.covariance[own][:, own] + coupling @ solved[:, 1:]
+        if len(self.ledger.solver.segments) > 1 and np.abs(covariance).max() > 1e-3 / FREE:
+            return 0.0  # they would link two segments that nothing else does
+        blocks = (slice(start, start + self.dof) for start in range(0, len(own), self.dof))
+        odds = [
+            self.ledger.suppose(row, errors[block], covariance[block, block])
+            for row, block in zip(rows, blocks)
+        ]
+        return float(np.fmax.reduce(odds, initial=-np.inf))
 
     def worth(self, runs: list[np.ndarray]) -> float:
         """The log-odds that these accepted runs are all true, each given the ones before."""

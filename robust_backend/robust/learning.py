@@ -35,6 +35,7 @@ SHAPE_PRIOR = np.array([0.4, 0.4, 0.2])
 _OFF = np.abs(np.arange(BINS) - UNIT_BIN)
 # Before any data: the stated sigmas are about right, or else off by anything up to a thousandfold.
 CENTRE_PRIOR = 0.3 * np.exp(-1.5 * _OFF) + 0.045 * np.exp(-_OFF / 7)
+_PRIOR = CENTRE_PRIOR[:, None, None] * DRIFT_PRIOR[:, None] * SHAPE_PRIOR
 TEMPER = 0.7  # lessons are not quite independent
 
 
@@ -47,7 +48,7 @@ def _histograms() -> np.ndarray:
     for width, fall in SHAPES:
         core = np.exp(-0.5 * (offsets / width) ** 2)
         upper = 0.3 * np.exp(-fall * np.abs(offsets) + fall * (width - 0.4)) * (offsets > width)
-        lower = 0.02 * np.exp(-np.abs(offsets) / 4) * (offsets < 0)
+        lower = 0.008 * np.exp(-np.abs(offsets) / 3) * (offsets < 0)
         shapes.append(core + upper + lower)
     histograms = np.stack(shapes, axis=3)
     return (histograms / histograms.sum(-1, keepdims=True)).astype(np.float32)
@@ -56,49 +57,60 @@ def _histograms() -> np.ndarray:
 @cache
 def first_density(learn: bool) -> np.ndarray:
     """The densities before any lesson. With learning off, the stated sigmas are the centre."""
-    centres = CENTRE_PRIOR / CENTRE_PRIOR.sum() if learn else 1.0 * (_OFF == 0)
-    prior = centres[:, None, None] * DRIFT_PRIOR[:, None] * SHAPE_PRIOR
+    prior = _PRIOR if learn else _PRIOR * (_OFF == 0)[:, None, None]
+    prior = prior / prior.sum()
     return np.tensordot(_histograms(), prior, ((1, 2, 3), (0, 1, 2)))
 
 
 def fit(noise: Record) -> None:
     """Set a noise model's densities, scale and sample count from its lessons."""
-    noise.novelty = 0.0
-    held = np.minimum(noise.taught, POOL)
-    lessons = np.concatenate([pool[:count] for pool, count in zip(noise.lessons, held)])
-    squares, grades, peaks, ranks = lessons.T
+    taught = noise.taught
+    held = np.minimum(taught, POOL)
+    lessons = noise.lessons[np.arange(POOL) < held[:, None]]
+    order = np.argsort(lessons[:, 1], kind="stable")
+    squares, grades, peaks, ranks = lessons[order].T
+    grades, pools = grades.astype(int), (order >= held[0]).astype(int)
     ratios = squares[:, None] / FACTORS
-    penalties = 0.5 * ranks[:, None] * (ratios - 1 - np.log(ratios))
-    priors = np.repeat([lesson_prior(False, noise), lesson_prior(True, noise)], held)
-    odds = np.exp(np.maximum((np.minimum(peaks, 40) + priors)[:, None] - penalties, -30))
-    odds, grades, histograms = odds.astype(np.float32), grades.astype(int), _histograms()
-    if len(lessons) > 24:
-        # Most centres are hopeless by now, as one law and shape are enough to show.
-        rough = np.log1p(np.einsum("ncb,nb->nc", histograms[:, :, 1, 1][grades], odds)).sum(0)
-        kept = np.sort(np.argsort(-rough)[:8])
-    else:
-        kept = np.arange(BINS)
-    histograms = histograms[:, kept]
-    explained = np.empty((len(lessons), *histograms.shape[1:4]), np.float32)
-    for grade in set(grades.tolist()):
-        own = grades == grade
-        explained[own] = np.inner(odds[own], histograms[grade].reshape(-1, BINS)).reshape(
-            -1, *explained.shape[1:]
-        )
-    fits = TEMPER * np.log1p(explained).sum(0, dtype=float)
-    posterior = np.exp(fits - fits.max()) * CENTRE_PRIOR[kept, None, None] * SHAPE_PRIOR
-    posterior *= DRIFT_PRIOR[:, None]
+    priors = np.array([lesson_prior(False, noise), lesson_prior(True, noise)])[pools]
+    log_odds = (np.minimum(peaks, 40) + priors)[:, None]
+    log_odds = log_odds - 0.5 * ranks[:, None] * (ratios - 1 - np.log(ratios))
+    odds = np.exp(np.maximum(log_odds, -30)).astype(np.float32)
+
+    centres = _likely_centres(odds, grades)
+    histograms = _histograms()[:, centres]
+    explained = _explain(odds, grades, histograms)
+    fits = TEMPER * np.log(1 + explained).sum(0, dtype=float).reshape(histograms.shape[1:4])
+    posterior = np.exp(fits - fits.max()) * _PRIOR[centres]
     posterior /= posterior.sum()
+
     hedged = posterior + DRIFT_DOUBT * posterior.sum(1, keepdims=True) * DRIFT_PRIOR[:, None]
-    weights = (hedged / hedged.sum()).ravel()
-    weights = (weights * (weights > 1e-12)).astype(np.float32)
-    noise.density = weights @ histograms.reshape(len(histograms), -1, BINS)
-    flat = explained.reshape(len(lessons), -1)
-    truths = (flat / (1 + flat)) @ weights * np.repeat(noise.taught / np.maximum(held, 1), held)
+    weights = (hedged / hedged.sum() * (hedged > 1e-12)).ravel().astype(np.float32)
+    truths = (explained / (1 + explained)) @ weights * (taught / np.maximum(held, 1))[pools]
     drift = (posterior.sum((0, 2)) @ DRIFTS)[grades]
-    centre = FACTORS[kept[np.argmax(posterior.sum((1, 2)))]]
-    noise.samples = round(truths.sum())
+    centre = FACTORS[centres][np.argmax(posterior.sum((1, 2)))]
+    noise.density = weights @ histograms.reshape(len(histograms), -1, BINS)
     noise.scale = _typical(squares / np.exp(drift), truths, ranks, centre)
+    noise.samples = round(truths.sum())
+    noise.novelty = 0.0
+
+
+def _explain(odds: np.ndarray, grades: np.ndarray, histograms: np.ndarray) -> np.ndarray:
+    """Each lesson's odds of being true under each hypothesis, from those under each factor."""
+    bounds = np.searchsorted(grades, np.arange(len(histograms) + 1)).tolist()
+    return np.concatenate(
+        [
+            odds[start:stop] @ own.reshape(-1, BINS).T
+            for start, stop, own in zip(bounds, bounds[1:], histograms)
+            if stop > start
+        ]
+    )
+
+
+def _likely_centres(odds: np.ndarray, grades: np.ndarray) -> slice:
+    """Most centres are soon hopeless, as one law and one shape are enough to show."""
+    fits = np.log(1 + _explain(odds, grades, _histograms()[:, :, 1, 1])).sum(0)
+    likely = np.flatnonzero(fits > fits.max() - 20)
+    return slice(max(likely[0] - 3, 0), likely[-1] + 4)
 
 
 def _typical(squares: np.ndarray, truths: np.ndarray, ranks: np.ndarray, centre: float) -> float:

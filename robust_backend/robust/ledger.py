@@ -9,6 +9,7 @@ from robust_backend.errors import InputError
 from robust_backend.graph import MAX_EDGES, MAX_POSES
 from robust_backend.robust import evidence, gate, kernels, learning, rates, rulings, tables
 from robust_backend.robust.tables import ACCEPTED, INVALID, ODOMETRY, REJECTED, Reason
+from robust_backend.solver.incremental import URGENT
 from robust_backend.solver.optimise import Objective, minimise
 from robust_backend.solver.solver import Solver, grown
 from robust_backend.solver.tables import NONE
@@ -28,6 +29,7 @@ class Ledger:
         self.bench = self._benches[0]
         self.bench_record = self._benches.view(np.recarray)[0]  # for code that compiles too
         self.noise_records = list(self.noise.view(np.recarray))
+        self._dirty = self._benches["dirty"]
         self.bench["stretch"] = 1.0
         self.bench["turning"][2] = 1.0  # level until shown otherwise
         self.failures = 0
@@ -157,11 +159,10 @@ class Ledger:
 
     def solve(self) -> None:
         """Bring the map up to date with the verdicts. If that fails, undo the latest of them."""
-        solver = self.solver
-        largest = solver.update()
-        if not solver.converged(largest):
+        largest = self.solver.update()
+        if largest > URGENT:
             self._recover(largest)
-        self.bench["dirty"] = False
+        self._dirty[0] = False
 
     def _recover(self, largest: float) -> None:
         """Fall back on damped steps from the linearisation points, which are always finite."""

@@ -42,7 +42,7 @@ def teach(noise: Record, findings: Record, prior: float) -> bool:
         noise.lessons[pool, slot, 1] = grade_of(np.float64(findings.leverage))
         noise.lessons[pool, slot, 2] = findings.peak
         noise.lessons[pool, slot, 3] = findings.rank
-        noise.novelty += 3 / (1 + min(count, POOL))
+        noise.novelty += 2 / (1 + min(count, POOL))
     return True
 
 

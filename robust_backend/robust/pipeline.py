@@ -21,8 +21,11 @@ from robust_backend.robust.tables import (
     SOLVE,
     Reason,
 )
+from robust_backend.solver.jit import direct
 
 CLOSING_ROUNDS = 8
+SEARCHES_PER_UPDATE, SAVED_SEARCHES = 0.02, 20
+LONG_RUN = 8  # closures, which get a review whatever the budget
 
 
 class Pipeline:
@@ -30,14 +33,16 @@ class Pipeline:
 
     def __init__(self, ledger: Ledger, odometry_guessed: bool) -> None:
         self.ledger, self.references = ledger, References(ledger)
-        self._odometry_guessed = odometry_guessed
-        self._surprises: list[int] = []  # closures that were accepted against expectation
+        self._judge = direct(judge, ledger.court, True)
+        self._calibration = calibration.Calibration(ledger, odometry_guessed)
+        self._surprise = 0  # the latest closure that was accepted against expectation
+        self._spent = -np.inf  # on reviews
         self._calibrate_at = calibration.FEWEST
         self._samples = ledger.noise["statuses"][CLOSURE]
 
     def update(self) -> None:
         ledger = self.ledger
-        request = judge(ledger.court, True)
+        request = self._judge(ledger.court, True)
         while request != DONE:
             if request == SOLVE:
                 ledger.solve()
@@ -47,12 +52,12 @@ class Pipeline:
                 ledger.learn()
             else:
                 self._answer(request, int(ledger.bench["subject"]))
-            request = judge(ledger.court, False)
+            request = self._judge(ledger.court, False)
 
     def _answer(self, request: int, row: int) -> None:
         ledger = self.ledger
         if request == REVIEW:
-            review.review(ledger, row)
+            self._review(row)
         elif request == JOIN:
             ledger.verdicts["settled"][row] = ledger.verdicts["kind"][row] != CLOSURE
             segments.join(ledger, row, Reason.TAKEN)
@@ -61,8 +66,26 @@ class Pipeline:
             self.references.place(row)
         else:
             if ledger.bench["watch"] == 3:
-                self._surprises.append(row)
-            self._explain(self._surprises[-1])
+                self._surprise = row
+            if self._can_afford():
+                self._explain(self._surprise)
+                self._spent += 1
+
+    def _can_afford(self) -> bool:
+        """Searches that come to nothing use up a budget, which each update adds to."""
+        earned = int(self.ledger.bench["updates"]) * SEARCHES_PER_UPDATE
+        self._spent = min(max(self._spent, earned - SAVED_SEARCHES), earned + 1)
+        return self._spent <= earned
+
+    def _review(self, row: int) -> None:
+        ledger, verdicts = self.ledger, self.ledger.verdicts
+        if not self._can_afford() and verdicts["run_size"][verdicts["run"][row]] < LONG_RUN:
+            return
+        surprising = verdicts["sigmas"][row] > 3
+        if not review.review(ledger, row):
+            self._spent += 1
+        elif surprising:
+            ledger.bench["watch"], self._surprise = 3, row
 
     def _explain(self, surprise: int) -> None:
         """A closure strains the map: blame a run of look-alikes or a slip, if either fits."""
@@ -74,10 +97,9 @@ class Pipeline:
             slips.find(ledger, np.array([surprise]))
 
     def _calibrate(self) -> bool:
-        self._calibrate_at = 2 * max(int(self._samples[ACCEPTED]), calibration.FEWEST)
-        return bool(self.ledger.bench["learn"]) and calibration.calibrate(
-            self.ledger, self._odometry_guessed
-        )
+        growth = 2 if self._calibration.guessing() else 4
+        self._calibrate_at = growth * max(int(self._samples[ACCEPTED]), calibration.FEWEST)
+        return bool(self.ledger.bench["learn"]) and self._calibration.run()
 
     def finish(self) -> bool:
         """Review every verdict with hindsight, then converge. Returns whether that succeeded."""
@@ -105,9 +127,9 @@ class Pipeline:
         if bench["gate"] == EVIDENCE:
             changed |= review.retest_runs(ledger, None, 32)
             slips.recheck(ledger)
-            for surprise in self._surprises[-4:]:
+            for surprise in slips.surprises(ledger):
                 self._explain(surprise)
-            changed |= self._calibrate()
+            changed |= self._calibration.guessing() and self._calibrate()
         segments.part(ledger)
         ledger.solve()
         return changed or bool((before != (ledger.verdicts["status"] == ACCEPTED)).any())

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.robust.noise import FAR
-from robust_backend.robust.tables import ACCEPTED, CLOSURE, PENDING, REJECTED
+from robust_backend.robust.tables import ACCEPTED, CLOSURE
 from robust_backend.solver.jit import Record, shared
 
 LOWEST, HIGHEST = -3.0, 2.0  # so that no record locks true edges out, or waves false ones in
@@ -19,21 +19,16 @@ WARY = 2.0  # log-odds that a lesson must bring beyond those of a verdict
 
 
 @shared
-def _refused(noise: Record) -> float:
-    return noise.statuses[REJECTED] + 0.5 * noise.statuses[PENDING]
-
-
-@shared
 def base_rate(noise: Record) -> float:
-    return np.log((noise.statuses[ACCEPTED] + 1) / (_refused(noise) + 1))
+    return np.log((noise.statuses[ACCEPTED] + 1) / (noise.refused + 1))
 
 
 @shared
 def _far_rates(noise: Record) -> tuple[float, float]:
     """For a far closure alone, and for one that begins a run."""
     in_runs = min(noise.followers[0] / (noise.statuses[ACCEPTED] + 1), 0.9)
-    alone = max(_refused(noise) - noise.followers[1], 0.0)
-    runs = min(noise.followers[1], _refused(noise)) / 8
+    alone = max(noise.refused - noise.followers[1], 0.0)
+    runs = min(noise.followers[1], noise.refused) / 8
     return (
         np.log((noise.far_accepts * (1 - in_runs) + 1) / (alone + 1)),
         np.log((noise.far_accepts * in_runs + 1) / (runs + 1)),
@@ -52,7 +47,7 @@ def prior(verdict: Record, noise: Record) -> float:
 @shared
 def lesson_prior(far: bool, noise: Record) -> float:
     """It has no floor: the more edges are false, the better the best of them fit by chance."""
-    rate = np.log((noise.far_accepts + 1) / (_refused(noise) + 1)) if far else base_rate(noise)
+    rate = np.log((noise.far_accepts + 1) / (noise.refused + 1)) if far else base_rate(noise)
     return min(rate, 0.0) - WARY
 
 

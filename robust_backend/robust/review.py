@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robust_backend.robust import rates, segments, slips, support
-from robust_backend.robust.gate import CONVINCING, MOST_REVERSALS, REVOKE
+from robust_backend.robust.gate import CONVINCING, FEW_SAMPLES, MOST_REVERSALS, REVOKE
 from robust_backend.robust.hypothetical import Hypothetical
 from robust_backend.robust.ledger import Ledger
 from robust_backend.robust.tables import ACCEPTED, CLOSURE, EVIDENCE, PENDING, REJECTED, Reason
@@ -39,21 +39,37 @@ class Group:
         return self.support + np.log(self.run_size)
 
 
-def gather(ledger: Ledger, lead: int, searched: int = SEARCHED) -> Group:
-    """Each other run counts for its best agreement, less what so wide a search finds by chance."""
-    rows, agreement = np.empty(MOST_WITNESSES, np.int64), np.empty(MOST_WITNESSES)
-    found, among = support.find_witnesses(ledger.court, int(lead), searched, rows, agreement)
-    rows, agreement = np.r_[lead, rows[:found]], np.r_[np.inf, agreement[:found]]
+def gather(ledger: Ledger, lead: int, depth: int = SEARCHED) -> Group:
+    """Find a closure's witnesses. Each other run counts once, by its best agreement."""
+    found = np.empty((MOST_WITNESSES, 3))
+    found = found[: support.find_witnesses(ledger.court, int(lead), depth, found)]
+    rows = np.r_[lead, found[:, 0]].astype(np.int64)
     runs = ledger.verdicts["run"][rows]
     size = int((runs == runs[0]).sum())
-    spokesmen, independent, lengths = [int(lead)], 0.0, ledger.run_support(size)
-    for run in np.unique(runs[runs != runs[0]]):
-        best = np.argmax(np.where(runs == run, agreement, -np.inf))
-        worth = min(agreement[best] - np.log(among) - support.AGREES, STRONGEST_WITNESS)
-        if worth > 0:
-            spokesmen.append(int(rows[best]))
-            independent += worth
-    return Group(int(lead), rows, spokesmen, size, independent, independent + lengths)
+    others = np.flatnonzero(runs[1:] != runs[0])
+    others = others[np.argsort(-found[others, 1])]
+    others = np.sort(others[np.unique(runs[1:][others], return_index=True)[1]])
+    independent, count = _joint_evidence(found[others, 1], found[others, 2])
+    spokesmen = [int(lead), *rows[1 + others[:count]].tolist()]
+    return Group(
+        int(lead), rows, spokesmen, size, independent, independent + ledger.run_support(size)
+    )
+
+
+def _joint_evidence(agreement: np.ndarray, searched: np.ndarray) -> tuple[float, int]:
+    """The log-odds that the nearest witnesses add, and how many of them it takes.
+
+    If the lead is true, some share of the closures around it are too. So each one that was
+    searched and does not agree counts against it, and a wide search cannot win by chance.
+    """
+    if not len(agreement):
+        return 0.0, 0
+    shares = np.array([[0.003], [0.03], [0.1], [0.4]])
+    ratios = np.exp(np.minimum(agreement - support.AGREES, STRONGEST_WITNESS))
+    totals = np.log1p(shares / (1 - shares) * ratios).cumsum(1) + searched * np.log1p(-shares)
+    totals = totals.max(0) - 1.0
+    best = int(np.argmax(totals))
+    return (float(totals[best]), best + 1) if totals[best] > 0 else (0.0, 0)
 
 
 def review(ledger: Ledger, lead: int) -> bool:
@@ -68,14 +84,32 @@ def review(ledger: Ledger, lead: int) -> bool:
         return _join_if_corroborated(ledger, group)
     odds = ledger.test(lead)
     needed = 0.0 if ledger.bench["final"] else CONVINCING
+    if ledger.noise["samples"][CLOSURE] < FEW_SAMPLES and verdict["square"] > 100:
+        needed *= 2
     plausible = odds + group.support > needed + verdict["reversals"]
     if (not plausible or verdict["sigmas"] > 3) and _contest(ledger, group):
         return True
     if group.support > AGAINST_ODOMETRY and verdict["sigmas"] > 3 and _overrule(ledger, group):
         return True
-    if plausible:
-        _admit(ledger, group, Reason.SUPPORTED)
-    return bool(plausible)
+    if not plausible or (
+        verdict["sigmas"] > 4 and _damage(ledger, lead) > odds + group.support + 10
+    ):
+        return False
+    _admit(ledger, group, Reason.SUPPORTED)
+    return True
+
+
+def _damage(ledger: Ledger, lead: int) -> float:
+    """The log-likelihood that accepted closures would lose. Support excuses drift, and not this."""
+    solver, rows = ledger.solver, ledger.docket(SEARCHED)
+    rows = rows[solver.edges["applied"][rows] > 0.5]
+    before = (solver.linear_errors(rows) ** 2).sum()
+    solver.set_weights(np.array([lead]), 1.0)
+    solver.update_linear()
+    after = (solver.linear_errors(rows) ** 2).sum()
+    solver.set_weights(np.array([lead]), 0.0)
+    solver.update_linear()
+    return float(0.5 * (after - before) / ledger.noise["scale"][CLOSURE])
 
 
 def _admit(ledger: Ledger, group: Group, reason: Reason) -> None:
@@ -128,7 +162,9 @@ def _suspects(ledger: Ledger, lead: int | None, most: int) -> list[np.ndarray]:
     # One that was let in on a poor fit is as suspect as one that ended a long drift.
     scale = ledger.noise["scale"][CLOSURE]
     pull = verdicts["entry_leverage"][rows] + np.log1p(verdicts["entry_square"][rows] / scale) / 2
-    if lead is not None and len(ledger.solver.segments) == 1:
+    if lead is None:
+        pull *= verdicts["entry_square"][rows] > 4 * scale
+    elif len(ledger.solver.segments) == 1:
         ends = np.sort([edges["source"][rows], edges["target"][rows]], axis=0)
         low, high = sorted((edges["source"][lead], edges["target"][lead]))
         shared = np.minimum(ends[1], high) - np.maximum(ends[0], low)
@@ -145,7 +181,12 @@ def _suspects(ledger: Ledger, lead: int | None, most: int) -> list[np.ndarray]:
 def _contest(ledger: Ledger, group: Group) -> bool:
     """If a few accepted runs are all that stand against a group, keep whichever side is likelier."""
     runs = _suspects(ledger, group.lead, MOST_SUSPECTS)
-    runs = [run for run in runs if ledger.run_support(len(run)) < group.standing + CONVINCING]
+    longest = max(2 * len(group.rows), rates.LOOK_ALIKES if group.independent else 0)
+    runs = [
+        run
+        for run in runs
+        if len(run) <= longest and ledger.run_support(len(run)) < group.standing + CONVINCING
+    ]
     if not runs:
         return False
     world, lead = Hypothetical(ledger, np.concatenate([[group.lead], *runs])), [group.lead]
@@ -216,7 +257,7 @@ def close_cases(ledger: Ledger, most: int = 24) -> bool:
     _, first, sizes = np.unique(verdicts["run"][rows], return_index=True, return_counts=True)
     rows = rows[first]
     promise = np.log(sizes) - np.log(
-        verdicts["distance"][rows] / max(ledger.bench["extent"], 1.0)
+        verdicts["distance"][rows] / max(ledger.bench["spread"], 1.0)
         + verdicts["angle"][rows] / np.pi
         + 1e-3
     )

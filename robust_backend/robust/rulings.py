@@ -39,6 +39,10 @@ def rule(court: Court, row: int, status: int, reason: int, weight: float) -> Non
     noise, was_accepted = court.noise[verdict.kind], verdict.status == ACCEPTED
     noise.statuses[verdict.status] -= 1
     noise.statuses[status] += 1
+    # An edge that was refused for want of evidence says little about how many are false.
+    noise.refused -= verdict.refusal
+    verdict.refusal = min(max(0.4 - 0.15 * verdict.evidence, 0.1), 1.0) if status != ACCEPTED else 0
+    noise.refused += verdict.refusal
     verdict.status = status
     verdict.reason = reason
     bench.first_changed = min(bench.first_changed, row)
@@ -55,6 +59,7 @@ def rule(court: Court, row: int, status: int, reason: int, weight: float) -> Non
     else:
         verdict.entry_leverage = verdict.leverage
         verdict.entry_square = verdict.square
+        verdict.startled = verdict.angle > 0.1 or verdict.distance > 2
     if verdict.entry_leverage > FAR:
         noise.far_accepts += -1 if was_accepted else 1
     far = max(verdict.leverage, verdict.entry_leverage) > FAR

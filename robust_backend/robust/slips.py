@@ -9,12 +9,15 @@ from robust_backend.robust.hypothetical import Hypothetical
 from robust_backend.robust.ledger import Ledger
 from robust_backend.robust.rates import LOOK_ALIKES
 from robust_backend.robust.rulings import WEAKEST_ODOMETRY
-from robust_backend.robust.tables import CLOSURE, ODOMETRY, UNHEARD, Reason
+from robust_backend.robust.tables import ACCEPTED, CLOSURE, ODOMETRY, UNHEARD, Reason
 
 CANDIDATES = 1500  # the most strained odometry edges, which get an exact test
-PROOF = 20.0  # log-likelihood that a slip must gain
+PROOF = 8.0  # log-likelihood that a slip must gain
+PEERS = 200  # odometry edges that show how much strain is normal
 EXPLAINS = 0.7  # the share of the loop's excess strain that it must remove
-SLIP_SIGMAS = ((0.05, 0.5), (3.0, 0.5))  # metres and radians of a skid on the spot, and of a jump
+# A skid on the spot and a jump: sigmas in metres and radians, and the least chi-square. A jump can
+# explain any miss, a heavy tail or a run of poor closures too, so it has to be blatant.
+SLIPS = (((0.05, 0.5), 0.0), ((3.0, 0.5), 300.0))
 SMALLEST_SLIP = 0.5, 0.08  # metres or radians: anything less is left to the noise model
 
 
@@ -28,12 +31,12 @@ def find(ledger: Ledger, closures: np.ndarray) -> int | None:
     earlier = rows[verdicts["reason"][rows] == Reason.SLIPPED]
     earlier = earlier[np.isin(verdicts["other"][earlier], closures)]
     found = int(earlier[-1]) if len(earlier) else None
-    before = found
+    before, relief = found, 0.0
     for _ in range(4):
         if found is not None:
             solver.set_weights(np.array([found]), 1.0)
         solver.update_linear()
-        previous, (found, weight) = (
+        previous, (found, weight, relief) = (
             found,
             _likeliest(ledger, rows[solver.edges["weight"][rows] > 0.5]),
         )
@@ -42,7 +45,9 @@ def find(ledger: Ledger, closures: np.ndarray) -> int | None:
             ledger.solve()
         if found is None or found == previous:
             break
-    if found is not None and not _is_corroborated(ledger, int(closures[0])):
+    if found is not None and not (
+        _stands_out(ledger, found, relief) and _is_corroborated(ledger, int(closures[0]))
+    ):
         solver.set_weights(np.array([found]), 1.0)
         found = None
     if found != before:
@@ -70,30 +75,29 @@ def _odometry_within(ledger: Ledger, closures: np.ndarray) -> np.ndarray:
     return rows[ledger.verdicts["kind"][rows] == ODOMETRY]
 
 
-def _likeliest(ledger: Ledger, rows: np.ndarray) -> tuple[int | None, float]:
-    """The best candidate and a weight that frees it, by the likelihood of a bias on each edge."""
+def _likeliest(ledger: Ledger, rows: np.ndarray) -> tuple[int | None, float, float]:
+    """The edge on which a bias is likeliest, a weight that frees it, and the strain it relieves."""
     solver = ledger.solver
     side, dof = solver.dimension, solver.dof
     strain = (solver.linear_errors(rows) ** 2).sum(1)
     excess = strain.sum()
     rows = rows[np.argsort(-strain, kind="stable")[:CANDIDATES]]
-    if not len(rows):
-        return None, 1.0
+    scale = ledger.noise["scale"][CLOSURE]
+    if not len(rows) or _most_relief(ledger, rows) < 3 * PROOF * scale:
+        return None, 1.0, 0.0
     leverages, errors = solver.leverages(rows)
     redundancy = np.eye(dof) - leverages
     freedom = np.trace(redundancy, axis1=1, axis2=2).sum()
-    scale = ledger.noise["scale"][CLOSURE]
-    if ledger.noise["samples"][CLOSURE] < 30:
-        scale = min(scale, 1.0)  # the slip itself may be all that the noise was learned from
     whiteners = solver.edges["whitener"][rows]
     best: tuple[float, int, float, np.ndarray] = (-np.inf, 0, 0.0, errors[0])
-    for sigmas in SLIP_SIGMAS:
+    for sigmas, least in SLIPS:
         spread = whiteners * np.repeat(sigmas, (side, dof - side)) / np.sqrt(scale)
         precision = np.eye(dof) + spread.transpose(0, 2, 1) @ redundancy @ spread
         pull = np.einsum("kji,kj->ki", spread, errors)
         bias = np.linalg.solve(precision, pull[..., None])[..., 0]
         relief = np.einsum("ki,ki->k", pull, bias)
         gain = 0.5 * (relief / scale - np.linalg.slogdet(precision)[1])
+        gain[relief < least * scale] = 0.0
         place = int(np.argmax(gain))
         if gain[place] > best[0]:
             best = gain[place], place, relief[place], spread[place] @ bias[place]
@@ -104,10 +108,33 @@ def _likeliest(ledger: Ledger, rows: np.ndarray) -> tuple[int | None, float]:
         and np.linalg.norm(size[side:]) < SMALLEST_SLIP[1]
     )
     if gain_ < PROOF or small or relief_ < EXPLAINS * (excess - 2 * scale * freedom):
-        return None, 1.0
-    return int(rows[place]), float(
-        np.clip(0.1 * scale / (whitened @ whitened), WEAKEST_ODOMETRY, 0.01)
-    )
+        return None, 1.0, 0.0
+    weight = np.clip(0.1 * scale / (whitened @ whitened), WEAKEST_ODOMETRY, 0.01)
+    return int(rows[place]), float(weight), relief_
+
+
+def _most_relief(ledger: Ledger, rows: np.ndarray) -> float:
+    """The most strain that cutting an edge removes. All of a chain are alike, so a few will do."""
+    places = np.unique(np.geomspace(1, len(rows), 24).astype(int)) - 1
+    leverages, errors = ledger.solver.leverages(rows[places])
+    redundancy = (1 + 1e-9) * np.eye(ledger.solver.dof) - leverages
+    return float((errors * np.linalg.solve(redundancy, errors[..., None])[..., 0]).sum(1).max())
+
+
+def _stands_out(ledger: Ledger, row: int, relief: float) -> bool:
+    """Is this more strain than loops as long have elsewhere? Biased odometry strains them all."""
+    solver = ledger.solver
+    rows = solver.poses["parent_edge"]
+    rows = rows[rows >= 0]
+    stride = len(rows) // PEERS + 1
+    peers = rows[::stride][solver.edges["weight"][rows[::stride]] > 0.5]
+    leverages, errors = solver.leverages(np.r_[row, peers])
+    redundancy = solver.dof - np.trace(leverages[1:], axis1=1, axis2=2)
+    own = np.trace(np.linalg.inv(np.eye(solver.dof) + leverages[0]))
+    alike = redundancy < 4 * own
+    freedom = 3 + stride * max(redundancy[alike].sum(), 0.0)
+    strain = 6 * ledger.noise["scale"][CLOSURE] + stride * (errors[1:][alike] ** 2).sum()
+    return bool(0.5 * (freedom + 1) * np.log1p(relief / strain) > PROOF)
 
 
 def _is_corroborated(ledger: Ledger, closure: int) -> bool:
@@ -139,3 +166,12 @@ def recheck(ledger: Ledger) -> None:
     verdicts = ledger.verdicts
     for row in sorted(ledger.slipped)[-8:]:
         find(ledger, np.array([verdicts["other"][row]], np.int64))
+
+
+def surprises(ledger: Ledger, most: int = 4) -> list[int]:
+    """The accepted closures that came with the largest corrections, against what was expected."""
+    verdicts, rows = ledger.verdicts, ledger.docket()
+    rows = rows[(verdicts["status"][rows] == ACCEPTED) & (verdicts["kind"][rows] == CLOSURE)]
+    rows = rows[(verdicts["entry_leverage"][rows] > 0.5) & verdicts["startled"][rows]]
+    chi2 = verdicts["entry_square"][rows] * ledger.solver.dof / ledger.noise["scale"][CLOSURE]
+    return [int(rows[place]) for place in np.argsort(-chi2)[:most] if chi2[place] > 2 * PROOF]

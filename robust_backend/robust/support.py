@@ -156,12 +156,11 @@ def find_partner(court: Court, row: int) -> tuple[int, bool]:
 
 
 @entry
-def find_witnesses(
-    court: Court, row: int, depth: int, rows: np.ndarray, evidence: np.ndarray
-) -> tuple[int, int]:
-    """List unaccepted closures that agree with one, among the latest `depth`, newest first.
+def find_witnesses(court: Court, row: int, depth: int, witnesses: np.ndarray) -> int:
+    """List unaccepted closures that agree with one, up to `depth` places from it in the docket.
 
-    Returns how many were found, and among how many.
+    Each gets a row of `witnesses`, nearest first: its own row, its evidence, and how many closures
+    had been searched by then. Returns how many were found.
     """
     state, verdicts, bench = court.state, court.verdicts, court.bench[0]
     poses, edges, segments = state.poses, state.edges, state.segments
@@ -170,9 +169,12 @@ def find_witnesses(
     goal = group.compose(current(state, ends[0]), parent_of(edges[row], ends[1])[1])
     reach = reach_of(edges[row], poses, court.tracks, bench)
     found, searched, tested = 0, 0, 0
-    for place in range(bench.heard - 1, max(bench.heard - depth, 0) - 1, -1):
+    for turn in range(2, 2 * min(depth, bench.heard) + 2):
+        place = verdicts[row].place + (turn // 2 if turn % 2 else -(turn // 2))
+        if not 0 <= place < bench.heard:
+            continue
         name = np.int64(verdicts[place].docket)
-        if name == row or not _is_candidate(verdicts[name]):
+        if not _is_candidate(verdicts[name]):
             continue
         theirs = oriented(edges[name], poses, segments)
         if not _same_parts(ends, theirs, poses, segments):
@@ -186,10 +188,11 @@ def find_witnesses(
             current(state, theirs[1]),
         )
         if _disparity(verdicts[name], pose, goal, reach) < 1:
-            rows[found] = name
-            evidence[found] = agreement(court, row, name)
-            found += evidence[found] > AGREES
+            witnesses[found, 0] = name
+            witnesses[found, 1] = agreement(court, row, name)
+            witnesses[found, 2] = searched
+            found += witnesses[found, 1] > AGREES
             tested += 1
-            if tested == len(rows):
+            if tested == len(witnesses):
                 break
-    return found, searched
+    return found

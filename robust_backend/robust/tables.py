@@ -82,6 +82,7 @@ def verdict_type(width: int) -> np.dtype:
             ("reviewed", "f4"),  # the support that its run had at its last review
             ("square", "f4"),  # squared innovation per degree of freedom
             ("entry_square", "f4"),  # the same, when it was accepted
+            ("refusal", "f4"),  # how surely it counts as false, from 0 to 1
             ("peak", "f4"),  # its evidence under the noise level that suits it best
             ("run", "i4"),  # the first of the closures that see the same two stretches of path
             ("run_size", "i4"),  # kept on that first one
@@ -99,6 +100,7 @@ def verdict_type(width: int) -> np.dtype:
             ("reason", "u1"),
             ("reversals", "u1"),
             ("unstated", "?"),
+            ("startled", "?"),  # did it come with a correction as large as a slip's?
             ("taught", "?"),  # has the noise model had its lesson?
             ("settled", "?"),  # is it beyond review?
         ],
@@ -129,6 +131,7 @@ NOISE = np.dtype(
         ("announced", "f8"),  # `scale` when verdicts were last reopened
         ("samples", "i8"),  # lessons that are believed
         ("statuses", "i8", 5),
+        ("refused", "f8"),  # the sum of the verdicts' `refusal`
         ("far_accepts", "i8"),  # accepted edges that moved the map far
         ("followers", "i8", 2),  # closures that came as part of a run: accepted, and not
         ("streak", "i8"),  # refusals in a row
@@ -147,11 +150,13 @@ def bench_type(dof: int, width: int) -> np.dtype:
             ("learn", "?"),
             ("robust_odometry", "?"),
             ("final", "?"),  # is this the closing review, in which nothing waits?
+            ("unstated", "?"),  # has any edge come without usable information?
             ("dirty", "?"),  # has a verdict changed since the last solve?
             ("stretch", "f8", (2, 2, 2)),  # for new edges, by kind and by `unstated`
-            ("low", "f8", 3),  # the box that holds every segment's dead reckoning
-            ("high", "f8", 3),
-            ("extent", "f8"),
+            ("travel", "f8"),  # metres in all, which weigh the next two sums
+            ("moment", "f8", 3),  # of each new pose's offset from the start of its segment
+            ("second_moment", "f8"),
+            ("spread", "f8"),  # the RMS distance between two places on the route
             ("turning", "f8", 3),  # the odometry's squared turns about each axis
             ("docket_size", "i8"),
             ("heard", "i8"),

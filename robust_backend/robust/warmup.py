@@ -35,4 +35,4 @@ def compile_all(dimension: int) -> None:
     ledger.test(1)
     ledger.audit_all()
     ledger.relearn_noise()
-    support.find_witnesses(court, 1, 1, row.copy(), np.zeros(1))
+    support.find_witnesses(court, 1, 1, np.zeros((1, 3)))

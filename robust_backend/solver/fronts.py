@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from robust_backend.solver.dense import eliminate
@@ -12,6 +14,18 @@ from robust_backend.solver.tables import NONE, WORLD, State
 # Rounding can leave a long chain's weakest direction with negative information. Raising every
 # diagonal by a few roundings keeps it positive, and does not move the optimum.
 ROUNDING = 1e-15
+SMALL_FRONT = 40  # rows, below which clearing the whole square is quicker than its triangle
+
+
+@leaf
+def _corner(matrix: np.ndarray, top: int, left: int) -> Any:
+    """A 3x3 block as nine numbers, which the compiler can keep in registers."""
+    first, second, third = matrix[top], matrix[top + 1], matrix[top + 2]
+    return (
+        (first[left], first[left + 1], first[left + 2])
+        + (second[left], second[left + 1], second[left + 2])
+        + (third[left], third[left + 1], third[left + 2])
+    )
 
 
 @leaf
@@ -19,14 +33,17 @@ def _add_product(
     fronts: np.ndarray, corner: int, side: int, edge: Record, left: int, right: int
 ) -> None:
     """Add weight * J_left' J_right to the block at `corner`."""
-    dof = len(edge.error)
-    weight = edge.weight
-    for row in range(dof):
-        for column in range(dof):
-            total = 0.0
-            for k in range(dof):
-                total += edge.jacobians[left, k, row] * edge.jacobians[right, k, column]
-            fronts[at(corner + row * side + column)] += weight * total
+    dof, weight = len(edge.error), edge.weight
+    for row in range(0, dof, 3):
+        for column in range(0, dof, 3):
+            for k in range(0, dof, 3):
+                ours = _corner(edge.jacobians[left], k, row)
+                theirs = _corner(edge.jacobians[right], k, column)
+                for i in range(3):
+                    for j in range(3):
+                        total = ours[i] * theirs[j] + ours[3 + i] * theirs[3 + j]
+                        total += ours[6 + i] * theirs[6 + j]
+                        fronts[at(corner + (row + i) * side + column + j)] += weight * total
 
 
 @leaf
@@ -92,8 +109,13 @@ def _begin_front(
     """Clear a front, give its poses their slots, add what holds the gauge, and return its side."""
     dof = len(poses[WORLD].delta)
     side, front = dof * clique.size + 1, clique.front
-    for place in range(side * side):
-        fronts[at(front + place)] = 0.0
+    if side < SMALL_FRONT:
+        for place in range(side * side):
+            fronts[at(front + place)] = 0.0
+    else:
+        for row in range(side):
+            for column in range(row - row % dof, side):
+                fronts[at(front + row * side + column)] = 0.0
     for slot in range(clique.size):
         pose = poses[members[clique.members + slot]]
         pose.slot = slot

@@ -71,6 +71,11 @@ def entry(function: Function) -> Function:
     return dispatcher
 
 
+def direct(function: Any, *examples: Any) -> Callable[..., Any]:
+    """An entry point for arguments of exactly these types, without the cost of dispatch."""
+    return function.compile(tuple(numba.typeof(example) for example in examples))
+
+
 def inner(function: Function) -> Function:
     """Compile a function that takes the `State`, or allocates. Only compiled code may call it."""
     return numba.njit(_nrt=True, **_PRIVATE, **_OPTIONS)(function)

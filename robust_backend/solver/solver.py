@@ -6,7 +6,8 @@ import numpy as np
 
 from robust_backend.geometry import arrays
 from robust_backend.solver import entries, tables
-from robust_backend.solver.incremental import URGENT, iterate
+from robust_backend.solver.incremental import iterate
+from robust_backend.solver.jit import direct
 from robust_backend.solver.tables import NONE, WORLD
 
 RIGID = 1e20  # information that fixes a pose
@@ -43,6 +44,8 @@ class Solver:
         self.state = tables.new_state(
             self.pose_table, self.edge_table, self.segment_table, tally, cliques
         )
+        self._iterate = direct(iterate, self.state, 0, True)
+        self._read_poses = direct(entries.read_poses, self.state, 0, 0, np.empty((1, self.width)))
 
     @property
     def poses(self) -> np.ndarray:
@@ -95,10 +98,7 @@ class Solver:
 
     def update(self) -> float:
         """Re-eliminate what changed, and return how far a pose is from its linearisation point."""
-        return iterate(self.state, ITERATIONS, True)
-
-    def converged(self, largest: float) -> bool:
-        return largest <= URGENT
+        return self._iterate(self.state, ITERATIONS, True)
 
     def linearise_at(self, points: np.ndarray) -> None:
         """Move every linearisation point. `factorise` must follow."""
@@ -149,7 +149,7 @@ class Solver:
 
     def estimate(self, index: int) -> np.ndarray:
         out = np.empty((1, self.width))
-        entries.read_poses(self.state, index, index + 1, out)
+        self._read_poses(self.state, index, index + 1, out)
         return out[0]
 
     def estimates(self) -> np.ndarray:
