@@ -20,11 +20,11 @@ export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
 # What stands below the simulator, and so runs compiled code at close range.
 CORE_TESTS := $(wildcard test/geometry test/solver test/robust test/core test/backend)
 
-.PHONY: help demo test test-bounds lint benchmark parameters pins clean
+.PHONY: help demo test test-bounds lint benchmark benchmark-node parameters pins clean
 .PRECIOUS: $(VENV)/has-%
 
 help:  ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 22
 
 demo: $(VENV)/has-ros  ## Run the node against a simulated front-end, and draw the result
 	$(BIN)/robust-backend demo $(ARGS)
@@ -42,6 +42,9 @@ lint: $(VENV)/has-lint  ## Check style and types
 
 benchmark: $(VENV)/has-benchmark  ## Measure speed and robustness beside GTSAM
 	$(BIN)/python -m benchmarks $(ARGS)
+
+benchmark-node: $(VENV)/has-ros,ros-test  ## Measure the running node's delays and memory
+	$(BIN)/python -m tools.interfaces $(BIN)/python -m benchmarks.node $(ARGS)
 
 parameters: $(VENV)/has-test  ## Write docs/parameters.md from the settings classes
 	$(BIN)/python -m tools.parameters_page

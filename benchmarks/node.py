@@ -1,9 +1,9 @@
 """The running node over DDS: delay, TF gaps, 1 kHz input, closure to path, and memory.
 
-    python -m benchmarks.node [--keyframes 1000 100000] [--hours 8]
+    make benchmark-node ARGS="--keyframes 1000 100000 --hours 8"
 
-It needs ROS, and TF is measured where tf2_msgs is installed. Times come from the stamps that DDS
-puts on a message when it is written and when it is received, not from this script's own loop.
+It needs ROS, and tf2_msgs for the transforms, which make generates. Times come from the stamps
+that DDS puts on a message when it is written and when it is received, not from this script's loop.
 """
 
 from __future__ import annotations
@@ -145,6 +145,8 @@ def measure_delay(bench: Bench, messages: list[Timed]) -> None:
         if transforms is not None:
             arrivals = [info["received_timestamp"] for _, info in transforms.drain()]
             report("between two transforms", spread(np.diff(arrivals)))
+        else:
+            report("between two transforms", "not measured: tf2_msgs is not installed")
 
 
 def measure_burst(bench: Bench, messages: list[Timed]) -> None:

@@ -4,10 +4,9 @@ import os
 from contextlib import ExitStack
 from importlib.util import find_spec
 
-import interfaces
 import pytest
 
-TF_DEFINITION = {"msg/TFMessage.msg": "geometry_msgs/TransformStamped[] transforms\n"}
+from tools import interfaces
 
 
 @pytest.fixture(scope="session")
@@ -41,7 +40,7 @@ def with_package(pytestconfig, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def with_tf(with_package):
-    return with_package("tf2_msgs", TF_DEFINITION)
+    return with_package("tf2_msgs", interfaces.TF_DEFINITION)
 
 
 def _rigs(tmp_path_factory):

@@ -1,5 +1,6 @@
 """Nothing is lost, and nothing that is not ours is touched."""
 
+import hashlib
 import shutil
 import sqlite3
 import subprocess
@@ -201,3 +202,4 @@ def test_the_version_1_fixture_opens_solves_and_resumes(tmp_path):
     again.close()
     assert again.segments == 2
     assert again.verdicts(Kind.CLOSURE)[-1] == "accepted"
+    assert hashlib.sha256(FIXTURE.read_bytes()).hexdigest().startswith("18a3f0a723bd8e42")

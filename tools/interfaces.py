@@ -1,4 +1,9 @@
-"""Generate ROS message packages that have no wheel, with ROS's own generators."""
+"""Generate ROS message packages that have no wheel, with ROS's own generators.
+
+`python -m tools.interfaces COMMAND...` runs a command that then finds `tf2_msgs`.
+"""
+
+from __future__ import annotations
 
 import ctypes
 import hashlib
@@ -7,10 +12,14 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from collections.abc import Mapping, Sequence
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy
+
+TF_DEFINITION = {"msg/TFMessage.msg": "geometry_msgs/TransformStamped[] transforms\n"}
 
 CMAKE_LISTS = """
 cmake_minimum_required(VERSION 3.20)
@@ -43,7 +52,7 @@ PACKAGE_XML = """<package format="3">
 """
 
 
-def missing_tool():
+def missing_tool() -> str | None:
     """Name what is needed to generate messages and is not here, else None."""
     for program in ("cmake", "make", "c++"):
         if shutil.which(program) is None:
@@ -56,7 +65,9 @@ def missing_tool():
     return None
 
 
-def generate(package, definitions, dependencies, cache):
+def generate(
+    package: str, definitions: Mapping[str, str], dependencies: Sequence[str], cache: Path
+) -> Path:
     """Build `package` from {"msg/Name.msg": text} once, and return its install prefix."""
     recipe = (
         package,
@@ -66,7 +77,7 @@ def generate(package, definitions, dependencies, cache):
         metadata.version("rclpy"),
     )
     key = hashlib.sha256(repr((recipe, numpy.__version__)).encode()).hexdigest()[:12]
-    root = Path(cache) / f"{package}-{key}"
+    root = cache / f"{package}-{key}"
     prefix = root / "install"
     if (root / "done").exists():
         return prefix
@@ -97,7 +108,7 @@ def generate(package, definitions, dependencies, cache):
     return prefix
 
 
-def overlay(prefix, environment):
+def overlay(prefix: Path, environment: Mapping[str, str]) -> dict[str, str]:
     """Return `environment` with the generated package at `prefix` in front."""
     additions = {
         "AMENT_PREFIX_PATH": prefix,
@@ -111,20 +122,37 @@ def overlay(prefix, environment):
     return {**environment, **merged}
 
 
-def load(prefix):
+def load(prefix: Path) -> None:
     """Make the package importable here, where the library path can no longer be changed."""
     for library in sorted((prefix / "lib").glob("*.so")):
         ctypes.CDLL(str(library))
     sys.path.append(str(_python_folder(prefix)))
 
 
-def _python_folder(prefix):
+def main(command: Sequence[str]) -> None:
+    if not command:
+        sys.exit("usage: python -m tools.interfaces COMMAND...")
+    environment = dict(os.environ)
+    if not find_spec("tf2_msgs"):
+        if missing := missing_tool():
+            sys.exit(f"tf2_msgs is not installed, and generating it needs {missing}")
+        cache = Path(sys.prefix, "interfaces")
+        prefix = generate("tf2_msgs", TF_DEFINITION, ["geometry_msgs"], cache)
+        environment = overlay(prefix, environment)
+    os.execvpe(command[0], list(command), environment)
+
+
+def _python_folder(prefix: Path) -> Path:
     return next(prefix.glob("**/*-packages"))
 
 
-def _cmake(*arguments):
+def _cmake(*arguments: str) -> None:
     prefixes = os.pathsep.join(filter(None, [os.environ.get("AMENT_PREFIX_PATH"), sys.prefix]))
     environment = {**os.environ, "AMENT_PREFIX_PATH": prefixes, "CMAKE_PREFIX_PATH": prefixes}
     done = subprocess.run(["cmake", *arguments], env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"cmake failed:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
