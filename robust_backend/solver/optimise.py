@@ -43,7 +43,7 @@ def minimise(
     solver.estimates()
     poses, chi2 = solver.evaluate()
     reorder |= objective.commit(solver, chi2, 0.0)
-    cost = objective.cost(solver, chi2, 0.0)
+    cost, last_gain = objective.cost(solver, chi2, 0.0), 0.0
     for remaining in range(iterations, 0, -1):
         solver.linearise_at(poses)
         objective.adjust(solver)
@@ -52,8 +52,12 @@ def minimise(
             solver.stay(poses)
             return cost < 1e-12
         step, trial, chi2, lower = found
-        if step == 1.0 and (cost - lower <= tolerance * cost or remaining == 1):
-            return cost - lower <= tolerance * cost
+        # Where the gains shrink fast, the next one can be foreseen and need not be computed.
+        gain = cost - lower
+        expected = 10 * gain**2 / last_gain if 10 * gain < last_gain < cost else gain
+        if step == 1.0 and (expected <= tolerance * cost or remaining == 1):
+            return expected <= tolerance * cost
+        last_gain = gain if step == 1.0 else 0.0
         reorder = objective.commit(solver, chi2, step)
         poses, cost = trial, lower
     solver.stay(poses)

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from robust_backend.solver.jit import Record, inner, leaf
+from robust_backend.solver.jit import Record, at, inner, leaf
 from robust_backend.solver.tables import NONE
+
+AMALGAMATE = 8  # the narrowest separator whose clique may be merged into its parent
 
 VARIABLE = np.dtype(
     [
@@ -28,7 +30,7 @@ ELEMENT = np.dtype(
         ("name", "i4"),  # the caller's row for it
         ("start", "i4"),  # its variables are members[start : start + size]
         ("size", "i4"),
-        ("pivots", "i4"),  # a new element's pivots lie just before `start`
+        ("pivots", "i4"),  # a new element's pivots lie just before `start`; 0 if merged
         ("parent", "i4"),
         ("seen", "i4"),
         ("outside", "i4"),  # how many of its variables the newest element lacks
@@ -191,12 +193,37 @@ def _join(variable: Record, elements: np.ndarray, incidence: np.ndarray, new: in
     variable.count = kept + 1 - variable.start
 
 
+@leaf
+def _amalgamate(elements: np.ndarray, members: np.ndarray, child: int, new: int) -> None:
+    """Eliminate a child's pivots in the new element instead, which saves copying a large front."""
+    small, large = elements[child], elements[new]
+    begin = large.start - large.pivots
+    for place in range(large.start + large.size - 1, begin - 1, -1):
+        members[place + small.pivots] = members[place]
+    for k in range(small.pivots):
+        members[begin + k] = members[small.start - small.pivots + k]
+    large.start += small.pivots
+    large.pivots += small.pivots
+    small.pivots = 0
+
+
+@leaf
+def _widest_child(variable: Record, elements: np.ndarray, incidence: np.ndarray, given: int) -> int:
+    widest, size = NONE, AMALGAMATE - 1
+    for place in range(variable.start, variable.start + variable.count):
+        if incidence[place] >= given and elements[incidence[place]].size > size:
+            widest, size = incidence[place], elements[incidence[place]].size
+    return widest
+
+
 @inner
 def enlarged(array: np.ndarray, used: int, needed: int) -> np.ndarray:
-    """A longer array that begins with the first `used` entries of this one."""
-    longer = np.empty(needed + needed // 2, array.dtype)
+    """The array if it is long enough, else a longer one that begins with its `used` entries."""
+    if needed <= len(array):
+        return array
+    longer = np.empty(2 * needed, array.dtype)  # what is never touched costs no memory
     for place in range(used):
-        longer[place] = array[place]
+        longer[at(place)] = array[at(place)]
     return longer
 
 
@@ -220,13 +247,19 @@ def order(
     while remaining > 0:
         while variables[bucket].after == bucket:
             bucket += 1
-        if used + remaining > len(members):
-            members = enlarged(members, used, used + remaining)
+        if used + count > len(members):
+            members = enlarged(members, used, used + count)
         pivot = np.int64(variables[bucket].after)
+        child = _widest_child(variables[pivot], elements, incidence, given)
         bucket = min(
             bucket, _eliminate(variables, count, elements, members, incidence, pivot, new, used)
         )
-        used += elements[new].pivots + elements[new].size
-        remaining -= elements[new].pivots
+        element = elements[new]
+        remaining -= element.pivots
+        if child != NONE and not variables[pivot].last:
+            padding = element.pivots + element.size - elements[child].size
+            if padding * elements[child].pivots <= elements[child].size:
+                _amalgamate(elements, members, child, new)
+        used += element.pivots + element.size
         new += 1
     return new, members

@@ -11,6 +11,8 @@ from robust_backend.solver.jit import direct
 from robust_backend.solver.tables import NONE, WORLD
 
 RIGID = 1e20  # information that fixes a pose
+# Numbers in the first pool of fronts. numpy asks for huge pages, and only those in use cost memory.
+FRONTS = 2**25
 ITERATIONS = 8  # the most that one incremental update takes
 
 
@@ -42,7 +44,7 @@ class Solver:
         self._start_pose(WORLD, arrays.identity(dimension), NONE)
         cliques = np.zeros(64, tables.CLIQUE)
         self.state = tables.new_state(
-            self.pose_table, self.edge_table, self.segment_table, tally, cliques
+            self.pose_table, self.edge_table, self.segment_table, tally, cliques, np.empty(FRONTS)
         )
         self._iterate = direct(iterate, self.state, 0, True)
         self._read_poses = direct(entries.read_poses, self.state, 0, 0, np.empty((1, self.width)))
@@ -105,7 +107,8 @@ class Solver:
         entries.move_points(self.state, points)
 
     def invalidate(self) -> None:
-        """Have the next update eliminate everything."""
+        """Have the next update eliminate everything, in the best order for the whole."""
+        self.poses["recent"] = 0
         entries.doom_poses(self.state, np.arange(1, self.tally["factored"]))
 
     def update_linear(self) -> None:

@@ -168,11 +168,10 @@ structref.define_proxy(State, StateType, list(State.__annotations__))
 
 
 @entry
-def new_state(poses: Any, edges: Any, segments: Any, tally: Any, cliques: Any) -> State:
-    members, sequence = np.empty(64, np.int32), np.empty(0, np.int32)
-    return State(
-        poses, edges, segments, tally, cliques, members, np.empty(64), sequence, np.empty(64)
-    )  # type: ignore[call-arg]
+def new_state(poses: Any, edges: Any, segments: Any, tally: Any, cliques: Any, fronts: Any) -> Any:
+    members, sequence, work = np.empty(64, np.int32), np.empty(0, np.int32), np.empty(64)
+    tables = poses, edges, segments, tally, cliques, members, fronts, sequence, work
+    return State(*tables)  # type: ignore[call-arg]
 
 
 @entry

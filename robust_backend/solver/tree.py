@@ -77,28 +77,38 @@ def _capacity(size: int) -> tuple[int, int]:
     return size_class, capacity
 
 
-@inner
-def _allocate(state: State, size_class: int, capacity: int) -> int:
-    """A new clique with storage of its own."""
-    tally = state.tally[0]
+@leaf
+def _place(elements: np.ndarray, cliques: np.ndarray, tally: Record) -> tuple[int, int, int]:
+    """Name a clique for each new element, a free one if it can.
+
+    Returns the cliques, members and front entries that the pools must hold, with the rest added.
+    """
     dof = len(tally.product)
-    side = dof * capacity + 1
-    if tally.cliques == len(state.cliques):
-        state.cliques = enlarged(state.cliques, tally.cliques, tally.cliques + 1)
-    if tally.members_used + capacity > len(state.members):
-        state.members = enlarged(state.members, tally.members_used, tally.members_used + capacity)
-    if tally.fronts_used + side * side > len(state.fronts):
-        state.fronts = enlarged(state.fronts, tally.fronts_used, tally.fronts_used + side * side)
-    if dof * side > len(state.work):
-        state.work = np.empty(2 * dof * side)
-    clique = state.cliques[tally.cliques]
-    clique.size_class = size_class
+    count, members, fronts = tally.cliques, tally.members_used, tally.fronts_used
+    for element in elements:
+        element.name = NONE
+        if element.pivots > 0:
+            size_class, capacity = _capacity(element.pivots + element.size)
+            element.name = tally.first_free[size_class]
+            if element.name != NONE:
+                tally.first_free[size_class] = cliques[element.name].next_listed
+                continue
+            element.name = count
+            count += 1
+            members += capacity
+            fronts += (dof * capacity + 1) ** 2
+    return count, members, fronts
+
+
+@leaf
+def _allocate(clique: Record, size: int, tally: Record) -> None:
+    """Give a new clique storage of its own."""
+    clique.size_class, capacity = _capacity(size)
     clique.members = tally.members_used
     clique.front = tally.fronts_used
     tally.members_used += capacity
-    tally.fronts_used += side * side
+    tally.fronts_used += (len(tally.product) * capacity + 1) ** 2
     tally.cliques += 1
-    return tally.cliques - 1
 
 
 @leaf
@@ -245,9 +255,12 @@ def _link(elements: np.ndarray, edge_count: int, edges: np.ndarray, cliques: np.
     """Hang each edge and clique on the clique that swallowed its element."""
     for place in range(len(elements)):
         element = elements[place]
-        if element.parent == NONE:
+        if element.parent == NONE or element.name == NONE:
             continue
-        owner = elements[element.parent].name
+        heir = elements[element.parent]
+        while heir.name == NONE:
+            heir = elements[heir.parent]
+        owner = heir.name
         parent = cliques[owner]
         if place < edge_count:
             edge = edges[element.name]
@@ -273,21 +286,20 @@ def rebuild_top(state: State) -> None:
     tally.factored = tally.poses
     edge_count, given, used = _dismantle(state, elements, members)
     total, members = order(variables, count, elements, given, members, used)
-    sequence = np.empty(total - given, np.int32)
-    for place in range(given, total):
-        element = elements[place]
-        size_class, capacity = _capacity(element.pivots + element.size)
-        index = np.int64(tally.first_free[size_class])
-        if index == NONE:
-            index = _allocate(state, size_class, capacity)
-        else:
-            tally.first_free[size_class] = state.cliques[index].next_listed
-        element.name = index
-        sequence[place - given] = index
-    cliques, pool = state.cliques, state.members
+    clique_count, member_count, entries = _place(elements[given:total], state.cliques, tally)
+    cliques = state.cliques = enlarged(state.cliques, tally.cliques, clique_count)
+    pool = state.members = enlarged(pool, tally.members_used, member_count)
+    state.fronts = enlarged(state.fronts, tally.fronts_used, entries)
+    sequence, length = np.empty(total - given, np.int32), 0
     tally.widest *= 0.99
     for place in range(given, total):
+        if elements[place].name == NONE:
+            continue
+        sequence[length] = elements[place].name
+        length += 1
         clique = cliques[elements[place].name]
+        if elements[place].name == tally.cliques:
+            _allocate(clique, elements[place].pivots + elements[place].size, tally)
         _fill(clique, elements[place], members, variables, pool, poses)
         tally.clock += 1
         clique.born = tally.clock
@@ -298,4 +310,6 @@ def rebuild_top(state: State) -> None:
             first.next_unswept = tally.first_unswept
             tally.first_unswept = pool[clique.members]
     _link(elements[:total], edge_count, edges, cliques)
-    state.sequence = sequence
+    state.sequence = sequence[:length]
+    dof = len(tally.product)
+    state.work = enlarged(state.work, np.int64(0), dof * (dof * int(tally.widest) + 1))
