@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import json
-import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from robust_backend.formats.database import default_folder
@@ -31,15 +32,24 @@ class Saver:
 
     def _write(self, solution: Solution) -> Path:
         try:
-            self._parent.mkdir(parents=True, exist_ok=True)
-            prefix = time.strftime("result_%Y-%m-%d_%H-%M-%S_")
-            folder = Path(tempfile.mkdtemp(prefix=prefix, dir=self._parent))
+            folder = _new_folder(self._parent)
             _write_with_report(solution, folder)
         except Exception as error:
             self._log("error", f"Could not save the map under {self._parent}: {error}")
             raise
         self._log("info", f"Saved the map to {folder}")
         return folder
+
+
+def _new_folder(parent: Path) -> Path:
+    parent.mkdir(parents=True, exist_ok=True)
+    stem, numbers = time.strftime("result_%Y-%m-%d_%H-%M-%S"), itertools.count(2)
+    folder = parent / stem
+    while True:
+        with suppress(FileExistsError):
+            folder.mkdir()
+            return folder
+        folder = parent / f"{stem}_{next(numbers)}"
 
 
 def _write_with_report(solution: Solution, folder: Path) -> None:

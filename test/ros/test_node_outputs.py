@@ -119,6 +119,7 @@ def test_a_late_viewer_gets_the_markers(run):
 def test_save_writes_a_new_result_folder_each_time(run):
     first, second = (pathlib.Path(run.rig.client.trigger("save")) for _ in range(2))
     assert first != second and first.parent == run.rig.folder / "robust_backend"
+    assert first.stat().st_mode == first.parent.stat().st_mode  # as readable as any new folder
     assert read_tum(first / "trajectory.tum")[1] == pytest.approx(run.rig.path()[1], abs=1e-5)
     assert json.loads((first / "summary.json").read_text())
     assert {"edges.csv", "graph.g2o", "report.html"} <= {path.name for path in first.iterdir()}
