@@ -89,7 +89,8 @@ def measure_memory(folder: Path, hours: float, spacing: float) -> None:
             pipeline.solver.events()
         if count == RATE or message.stamp - START >= due:
             due += period * (count != RATE)
-            figures = (resident_megabytes(), (folder / "run.db").stat().st_size / 1e6)
+            stored = sum(file.stat().st_size for file in folder.glob("run.db*"))
+            figures = (resident_megabytes(), stored / 1e6)
             name = f"{(message.stamp - START) / SECOND / 3600:.2f} h"
             row(name, count, len(pipeline.intake.ledger.keyframes), *figures)
     pipeline.close()
