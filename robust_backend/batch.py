@@ -124,7 +124,7 @@ def solve(
     online: bool = False,
     progress: Progress | None = None,
 ) -> Result:
-    """Judge and optimise a graph. With `online`, update after every pose and time each update."""
+    """Judge and optimise a graph. With `online`, update after every edge, as the node does."""
     config = config or Config()
     planar = config.planar and graph.dimension == 3
     arrivals = Arrivals.of(graph, planar)
@@ -165,6 +165,9 @@ def _solve_in_order(
     seconds = np.zeros(poses)
     for index, stop in enumerate(stops):
         began = time.perf_counter()
+        for row in range(feeder.added + 1, stop if online else 0):
+            feeder.feed(row)
+            pipeline.update()
         feeder.feed(stop)
         feeder.start_segments(index + 1)
         pipeline.update()

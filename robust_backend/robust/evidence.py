@@ -180,6 +180,10 @@ def assess(
         typical = log_likelihood(noise, leverage, noise.scale * rank, rank)
         if_false = min(if_false, max(typical, fit))
     out.evidence = fit - if_false
+    if out.kind == CLOSURE:
+        # Drift is often worse than stated, but seldom by radians, where no linear model holds.
+        out.peak -= out.angle**2
+        out.evidence -= out.angle**2 * max(1 - (2 / out.sigmas) ** 2, 0.0)
     return True
 
 

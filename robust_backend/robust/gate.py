@@ -351,7 +351,9 @@ def judge(court: Court, fresh: bool) -> int:
     """Work until there is a request for Python, or nothing left to do. `fresh` begins an update."""
     bench, tally = court.bench[0], court.state.tally[0]
     if fresh:
-        bench.updates += 1
+        # Time passes with each new pose or idle update, however many closures come meanwhile.
+        bench.updates += tally.poses > bench.poses_seen or bench.heard == bench.docket_size
+        bench.poses_seen = tally.poses
         bench.credit = min(bench.credit, 1000) + 2
     if tally.poses - tally.factored > LONGEST_TAIL:
         return SOLVE

@@ -23,7 +23,8 @@ from robust_backend.robust.tables import (
 )
 from robust_backend.solver.jit import direct
 
-CLOSING_ROUNDS = 8
+CLOSING_ROUNDS = 6
+SETTLED = 0.005  # of the map's spread: a round that moves it less is the last
 SEARCHES_PER_UPDATE, SAVED_SEARCHES = 0.02, 20
 LONG_RUN = 8  # closures, which get a review whatever the budget
 
@@ -110,26 +111,29 @@ class Pipeline:
             self.references.finish()
         if bench["gate"] != NO_GATE:
             ledger.solve()
+            bench["epoch"] += 1
             for _ in range(CLOSING_ROUNDS):
                 if not self._review_all():
                     break
+            ledger.audit_all()
         bench["final"] = False
         return methods.converge(ledger)
 
     def _review_all(self) -> bool:
-        """One round of the closing review. Returns whether anything changed."""
+        """One round of the closing review. Returns whether the map has changed enough for another."""
         ledger, bench = self.ledger, self.ledger.bench
-        before = ledger.verdicts["status"] == ACCEPTED
+        before = ledger.solver.estimates()[:, : ledger.solver.dimension]
         ledger.learn()
-        bench["epoch"] += 1
         ledger.audit_all()
-        changed = review.close_cases(ledger)
+        review.close_cases(ledger)
+        changed = False
         if bench["gate"] == EVIDENCE:
-            changed |= review.retest_runs(ledger, None, 32)
+            review.retest_runs(ledger, None, 32)
             slips.recheck(ledger)
             for surprise in slips.surprises(ledger):
                 self._explain(surprise)
-            changed |= self._calibration.guessing() and self._calibrate()
+            changed = self._calibration.guessing() and self._calibrate()
         segments.part(ledger)
         ledger.solve()
-        return changed or bool((before != (ledger.verdicts["status"] == ACCEPTED)).any())
+        moves = ledger.solver.estimates()[:, : ledger.solver.dimension] - before
+        return changed or np.sqrt(moves.var(0).sum()) > SETTLED * bench["spread"]

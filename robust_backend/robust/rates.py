@@ -12,7 +12,7 @@ from robust_backend.robust.noise import FAR
 from robust_backend.robust.tables import ACCEPTED, CLOSURE
 from robust_backend.solver.jit import Record, shared
 
-LOWEST, HIGHEST = -3.0, 2.0  # so that no record locks true edges out, or waves false ones in
+LOWEST, HIGHEST = -3.0, 1.5  # so that no record locks true edges out, or waves false ones in
 HIGHEST_NEAR = 4.0  # for a closure that hardly moves the map
 LOOK_ALIKES = 15  # the longest run that two similar places are expected to give
 WARY = 2.0  # log-odds that a lesson must bring beyond those of a verdict

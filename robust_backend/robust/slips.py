@@ -13,6 +13,9 @@ from robust_backend.robust.tables import ACCEPTED, CLOSURE, ODOMETRY, UNHEARD, R
 
 CANDIDATES = 1500  # the most strained odometry edges, which get an exact test
 PROOF = 8.0  # log-likelihood that a slip must gain
+FEW_LOOPS = 12  # degrees of freedom, below which only a blatant turn is told from drift
+BLATANT_TURN = 0.25  # radians
+ROUNDS = 5
 PEERS = 200  # odometry edges that show how much strain is normal
 EXPLAINS = 0.7  # the share of the loop's excess strain that it must remove
 # A skid on the spot and a jump: sigmas in metres and radians, and the least chi-square. A jump can
@@ -32,13 +35,13 @@ def find(ledger: Ledger, closures: np.ndarray) -> int | None:
     earlier = earlier[np.isin(verdicts["other"][earlier], closures)]
     found = int(earlier[-1]) if len(earlier) else None
     before, relief = found, 0.0
-    for _ in range(4):
+    for _ in range(ROUNDS):
         if found is not None:
             solver.set_weights(np.array([found]), 1.0)
         solver.update_linear()
         previous, (found, weight, relief) = (
             found,
-            _likeliest(ledger, rows[solver.edges["weight"][rows] > 0.5]),
+            _likeliest(ledger, rows[solver.edges["weight"][rows] > 0.5], rough=found is None),
         )
         if found is not None:
             solver.set_weights(np.array([found]), weight)
@@ -75,7 +78,7 @@ def _odometry_within(ledger: Ledger, closures: np.ndarray) -> np.ndarray:
     return rows[ledger.verdicts["kind"][rows] == ODOMETRY]
 
 
-def _likeliest(ledger: Ledger, rows: np.ndarray) -> tuple[int | None, float, float]:
+def _likeliest(ledger: Ledger, rows: np.ndarray, rough: bool) -> tuple[int | None, float, float]:
     """The edge on which a bias is likeliest, a weight that frees it, and the strain it relieves."""
     solver = ledger.solver
     side, dof = solver.dimension, solver.dof
@@ -107,7 +110,9 @@ def _likeliest(ledger: Ledger, rows: np.ndarray) -> tuple[int | None, float, flo
         np.linalg.norm(size[:side]) < SMALLEST_SLIP[0]
         and np.linalg.norm(size[side:]) < SMALLEST_SLIP[1]
     )
-    if gain_ < PROOF or small or relief_ < EXPLAINS * (excess - 2 * scale * freedom):
+    # A large turn strains a linear model that has not followed it yet.
+    share = EXPLAINS / 3 if rough and gain_ > 10 * PROOF else EXPLAINS
+    if gain_ < PROOF or small or relief_ < share * (excess - 2 * scale * freedom):
         return None, 1.0, 0.0
     weight = np.clip(0.1 * scale / (whitened @ whitened), WEAKEST_ODOMETRY, 0.01)
     return int(rows[place]), float(weight), relief_
@@ -134,6 +139,8 @@ def _stands_out(ledger: Ledger, row: int, relief: float) -> bool:
     alike = redundancy < 4 * own
     freedom = 3 + stride * max(redundancy[alike].sum(), 0.0)
     strain = 6 * ledger.noise["scale"][CLOSURE] + stride * (errors[1:][alike] ** 2).sum()
+    if freedom < FEW_LOOPS and _miss(ledger, row)[1] < BLATANT_TURN:
+        return False
     return bool(0.5 * (freedom + 1) * np.log1p(relief / strain) > PROOF)
 
 

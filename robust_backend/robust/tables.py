@@ -161,6 +161,7 @@ def bench_type(dof: int, width: int) -> np.dtype:
             ("docket_size", "i8"),
             ("heard", "i8"),
             ("updates", "i8"),
+            ("poses_seen", "i8"),
             ("subject", "i8"),
             ("epoch", "i8"),  # rises when old verdicts may have lost their grounds
             ("credit", "i8"),  # visits that the audit may make

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import llvmlite.binding
 import numba
@@ -64,6 +65,9 @@ def entry(function: Function) -> Function:
     users_choice, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_DIRECTORY
     try:
         dispatcher.enable_caching()
+        # numba numbers its files, so processes that compile 2D and 3D at once could swap them.
+        files = dispatcher._cache._cache_file  # type: ignore[attr-defined]
+        files._data_name = lambda _: f"{function.__module__}.{function.__name__}-{uuid4().hex}.nbc"
     except RuntimeError:  # nowhere is writable, so each start compiles
         pass
     finally:

@@ -54,7 +54,7 @@ def minimise(
         step, trial, chi2, lower = found
         # Where the gains shrink fast, the next one can be foreseen and need not be computed.
         gain = cost - lower
-        expected = 10 * gain**2 / last_gain if 10 * gain < last_gain < cost else gain
+        expected = 10 * gain**2 / last_gain if 0 < 10 * gain < last_gain < cost else gain
         if step == 1.0 and (expected <= tolerance * cost or remaining == 1):
             return expected <= tolerance * cost
         last_gain = gain if step == 1.0 else 0.0
