@@ -243,9 +243,10 @@ def _screen(court: Court, row: int) -> int:
     else:
         request = _try(court, row)
     if verdict.kind > CLOSURE:
-        _learn_from(verdict, verdict, noise, bench)
         bench.references += 1
-        noise.streak = noise.streak + 1 if verdict.status == REJECTED else 0
+        noise.streak = noise.streak + 1 if comparable and verdict.status != ACCEPTED else 0
+        if noise.streak <= 3:  # the rest of a streak repeats one miss
+            _learn_from(verdict, verdict, noise, bench)
         doubted = noise.streak > 0 and noise.streak % LONG_STREAK == 0
         return PLACE if doubted or not comparable or bench.references >= bench.place_at else request
     if verdict.kind == ODOMETRY or (comparable and bench.gate != EVIDENCE):

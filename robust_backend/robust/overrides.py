@@ -36,6 +36,7 @@ def trust(pipeline: Pipeline, row: int) -> None:
     verdict = ledger.verdicts[original]
     verdict["settled"], verdict["told"], verdict["square"] = True, UNHEARD, 0.0
     segments.join(ledger, original, Reason.TRUSTED)
+    ledger.reopen()
     ledger.solve()
 
 

@@ -63,6 +63,7 @@ class Pipeline:
             ledger.verdicts["settled"][row] = ledger.verdicts["kind"][row] != CLOSURE
             segments.join(ledger, row, Reason.TAKEN)
             ledger.solve()
+            segments.retry_waiting(ledger)
         elif request == PLACE:
             self.references.place(row)
         else:

@@ -22,28 +22,41 @@ FIELDS = (
     "other",
 )
 
+_OFF = "off by {miss}, {sigmas} times the expected error"
 TEMPLATES = {
     Reason.ODOMETRY: "odometry",
-    Reason.REPAIRED: "odometry with an unusable information matrix, which was replaced by a learned one",
-    Reason.SLIPPED: "this odometry slipped by {miss}: independent closures, such as {other}, agree against it, so it is weakened",
+    Reason.REPAIRED: "odometry with an unusable information matrix, replaced by a learned one",
+    Reason.SLIPPED: (
+        "this odometry slipped by {miss}: independent edges, such as {other}, agree against it, "
+        "so it is weakened"
+    ),
     Reason.TAKEN: "taken at its word",
-    Reason.FITS: "fits the map: off by {miss}, {sigmas} times the expected error ({odds})",
+    Reason.FITS: f"fits the map: {_OFF} ({{odds}})",
     Reason.WITHIN_GATE: "inside the chi-square gate: off by {miss}, innovation chi-square {chi2}",
-    Reason.SUPPORTED: "off by {miss}, {sigmas} times the expected error, but likelier with the closures that agree ({support}) than what stood against it",
-    Reason.UNCONTRADICTED: "weak evidence ({odds}), but nothing contradicts it: off by {miss}, {sigmas} times the expected error",
+    Reason.SUPPORTED: (
+        f"{_OFF}, but likelier with the closures that agree ({{support}}) than what stood "
+        "against it"
+    ),
+    Reason.UNCONTRADICTED: f"weak evidence ({{odds}}), but nothing contradicts it: {_OFF}",
     Reason.JOINED: "joins two segments, corroborated by other closures such as {other}",
     Reason.ONLY_LINK: "places a pose that no odometry reaches, so it is used like odometry",
     Reason.ALIGNED: "the map was aligned with this reference",
     Reason.TRUSTED: "trusted by an operator",
     Reason.NOT_JUDGED: "not judged yet: call update()",
     Reason.WEAK: "waiting for support: it would move the map by {miss} on weak evidence ({odds})",
-    Reason.UNPLACED: "waiting for support: it links two segments, and no other closure agrees with it yet",
-    Reason.UNALIGNED: "waiting until the robot has moved far enough for the references to give a heading",
-    Reason.MISFIT: "off by {miss}, {sigmas} times what drift and noise explain ({odds}), with too little support: {advice}",
-    Reason.WILD: "off by {miss}, a large part of the map, while most closures are false: {advice}",
+    Reason.UNPLACED: "waiting for support: it links two segments, and too few closures agree yet",
+    Reason.UNALIGNED: "waiting until the robot has moved far enough to give a heading",
+    Reason.MISFIT: (
+        "off by {miss}, {sigmas} times what drift and noise explain ({odds}), with too little "
+        "support: {advice}"
+    ),
+    Reason.WILD: "off by {miss}, much of the map, while most closures are false: {advice}",
     Reason.OUTSIDE_GATE: "outside the chi-square gate: off by {miss}, innovation chi-square {chi2}",
     Reason.CONTRADICTED: "revoked: later edges contradict it, by {miss}: {advice}",
-    Reason.OUTWEIGHED: "revoked: off by {miss}, it conflicts with better supported closures such as {other}: {advice}",
+    Reason.OUTWEIGHED: (
+        "revoked: off by {miss}, it conflicts with better supported closures such as {other}: "
+        "{advice}"
+    ),
     Reason.VETOED: "vetoed by an operator",
     Reason.MUTED: "the kernel gives it no weight: its error is far beyond the kernel's scale",
     Reason.NOT_FINITE: "its measurement or information holds NaN or infinity",
@@ -54,7 +67,7 @@ TEMPLATES = {
     Reason.UNKNOWN_POSE: "it names an unknown pose: add the odometry first",
     Reason.SAME_POSE: "both of its ends are the same pose",
     Reason.REPEAT: "an exact repeat of the edge {other}, which counts once",
-    Reason.BROKE_SOLVER: "the solve failed with it, and was rolled back: check its information matrix",
+    Reason.BROKE_SOLVER: "the solve failed with it, and was rolled back: check its information",
 }
 
 
@@ -76,7 +89,10 @@ def word(findings: Any, other: Sequence[int] | None) -> str:
         miss = f"{np.degrees(np.arcsin(min(distance, 1.0))):.3g} degrees of tilt"
     elif findings["kind"] > CLOSURE and not degrees:
         miss = f"{distance:.3g} m"
-    return TEMPLATES[Reason(findings["reason"])].format(
+    template = TEMPLATES[Reason(findings["reason"])]
+    if 0 < findings["weight"] < 0.5 and findings["reason"] != Reason.SLIPPED:
+        template += f"; its error is large, so the kernel gives it weight {findings['weight']:.2g}"
+    return template.format(
         miss=miss,
         sigmas=f"{findings['sigmas']:.3g}",
         chi2=f"{findings['square'] * findings['rank']:.3g}",

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.geometry import arrays
-from robust_backend.robust import segments
+from robust_backend.robust import segments, slips
+from robust_backend.robust.gate import LONG_STREAK
 from robust_backend.robust.ledger import Ledger
 from robust_backend.robust.tables import (
     ACCEPTED,
@@ -15,7 +16,6 @@ from robust_backend.robust.tables import (
     LOCATED,
     NO_GATE,
     PENDING,
-    REJECTED,
     Reason,
 )
 from robust_backend.solver.tables import RELATIVE
@@ -37,9 +37,9 @@ class References:
         ledger, bench = self.ledger, self.ledger.bench
         verdict, pose = ledger.verdicts[row], int(ledger.solver.edges["target"][row])
         segment = int(ledger.solver.poses["segment"][pose])
-        if verdict["status"] == REJECTED:
+        if verdict["reason"] != Reason.UNALIGNED:
             self._doubt(row, pose)
-        elif verdict["status"] == PENDING:
+        else:
             first_gravity = verdict["kind"] == GRAVITY
             if not first_gravity and bench["references"] < self._next_attempt.get(segment, 0):
                 return
@@ -70,24 +70,37 @@ class References:
         return rows[ledger.verdicts["reason"][rows] != Reason.VETOED]
 
     def _doubt(self, row: int, pose: int) -> None:
-        """Start over if the refused outnumber the accepted; else, in the end, follow the refused."""
+        """Start over if the refused outnumber the accepted. If they go on, blame the odometry."""
         ledger = self.ledger
         kind = ledger.verdicts["kind"][row]
         streak = ledger.noise["streak"][kind]
-        if streak < 16:
+        if streak < LONG_STREAK:
             return
         rows = self._rows(segments.members(ledger, pose))
         rows = rows[(ledger.verdicts["kind"][rows] == kind) & ~ledger.verdicts["settled"][rows]]
-        accepted = (ledger.verdicts["status"][rows] == ACCEPTED).sum()
-        if streak > 2 * accepted:
+        accepted = np.flatnonzero(ledger.verdicts["status"][rows] == ACCEPTED)
+        if streak > 1.5 * len(accepted):
             ledger.rule(rows, PENDING, Reason.UNALIGNED)
             segments.regroup(ledger)
             ledger.solve()
             self._align(pose, force=False)
-        elif streak >= LOST + accepted // 4:
-            ledger.verdicts["support"][row] = 20.0
-            ledger.rule([row], ACCEPTED, Reason.ALIGNED)
-            ledger.reopen()
+        elif len(rows) - accepted[-1] > LOST:
+            self._follow(rows[accepted[-1] + 1 :])
+
+    def _follow(self, refused: np.ndarray) -> None:
+        """Weaken the odometry where a streak of refusals began, and accept a few of them."""
+        ledger, solver = self.ledger, self.ledger.solver
+        step = int(solver.poses["parent_edge"][solver.edges["target"][refused[0]]])
+        anchors = refused[[len(refused) // 8, len(refused) // 2, -1]]
+        if step >= 0:
+            slips.release(ledger, step, int(anchors[0]))
+        ledger.verdicts["square"][anchors] = 0.0
+        ledger.rule(anchors, ACCEPTED, Reason.ALIGNED)
+        ledger.solve()
+        if step >= 0:
+            slips.measure(ledger, step)
+        ledger.reopen()
+        ledger.retry(refused)
 
     def _align(self, pose: int, force: bool) -> int:
         """Move a component rigidly onto its references, and accept a first few.

@@ -120,6 +120,7 @@ def _admit(ledger: Ledger, group: Group, reason: Reason) -> None:
     verdicts["other"][group.lead] = group.rows[1] if len(group.rows) > 1 else -1
     ledger.solve()
     ledger.retry(group.rows[1:])
+    segments.retry_waiting(ledger)
 
 
 def _join_if_corroborated(ledger: Ledger, group: Group) -> bool:

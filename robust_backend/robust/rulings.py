@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_backend.robust.kernels import kernel_weight, solver_weight
 from robust_backend.robust.noise import FAR
-from robust_backend.robust.tables import ACCEPTED, CLOSURE, EVIDENCE, ODOMETRY, Court
+from robust_backend.robust.tables import ACCEPTED, CLOSURE, EVIDENCE, ODOMETRY, Court, Reason
 from robust_backend.solver.jit import Record, entry, inner, leaf, shared
 from robust_backend.solver.tree import set_weight
 
@@ -65,7 +65,7 @@ def rule(court: Court, row: int, status: int, reason: int, weight: float) -> Non
     far = max(verdict.leverage, verdict.entry_leverage) > FAR
     if was_accepted and far:
         bench.epoch += 1
-    if far and (was_accepted or verdict.kind == CLOSURE):
+    if far and (was_accepted or (verdict.kind == CLOSURE and reason != Reason.JOINED.value)):
         rescan(bench)
 
 

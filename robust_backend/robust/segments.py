@@ -148,7 +148,13 @@ def join(ledger: Ledger, row: int, reason: Reason) -> None:
         verdict["leverage"], verdict["square"] = JOINING, 0.0
     ledger.rule([row], ACCEPTED, reason)
     regroup(ledger)
-    ledger.reopen()
+
+
+def retry_waiting(ledger: Ledger) -> None:
+    """After a join: judge the closures that were waiting for it."""
+    if len(ledger.solver.segments) > 1:
+        rows = ledger.docket()
+        ledger.retry(rows[ledger.verdicts["reason"][rows] == Reason.UNPLACED][::-1].copy())
 
 
 def part(ledger: Ledger) -> None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from robust_backend.geometry import arrays
+from robust_backend.geometry import arrays, group
 from robust_backend.robust.hypothetical import Hypothetical
 from robust_backend.robust.ledger import Ledger
 from robust_backend.robust.rates import LOOK_ALIKES
 from robust_backend.robust.rulings import WEAKEST_ODOMETRY
 from robust_backend.robust.tables import ACCEPTED, CLOSURE, ODOMETRY, UNHEARD, Reason
+from robust_backend.solver.tables import NONE
 
 CANDIDATES = 1500  # the most strained odometry edges, which get an exact test
 PROOF = 8.0  # log-likelihood that a slip must gain
@@ -54,20 +55,32 @@ def find(ledger: Ledger, closures: np.ndarray) -> int | None:
         solver.set_weights(np.array([found]), 1.0)
         found = None
     if found != before:
-        for row, reason in ((before, Reason.ODOMETRY), (found, Reason.SLIPPED)):
-            if row is not None:
-                verdicts["reason"][row], verdicts["told"][row], verdicts["other"][row] = (
-                    reason,
-                    UNHEARD,
-                    closures[0],
-                )
-                ledger.bench["first_changed"] = min(ledger.bench["first_changed"], row)
-        ledger.slipped = ledger.slipped - {before} | ({found} if found is not None else set())
+        if before is not None:
+            _record(ledger, before, Reason.ODOMETRY, NONE)
+        if found is not None:
+            _record(ledger, found, Reason.SLIPPED, int(closures[0]))
         ledger.reopen()
     if found is not None:
-        verdicts["distance"][found], verdicts["angle"][found] = _miss(ledger, found)
+        measure(ledger, found)
     ledger.bench["dirty"] = True
     return found
+
+
+def release(ledger: Ledger, row: int, reference: int) -> None:
+    """Weaken an odometry edge until it could have slipped by as much as a reference is off."""
+    solver = ledger.solver
+    sizes = max(ledger.verdicts["distance"][reference], SMALLEST_SLIP[0]), BLATANT_TURN
+    miss = np.repeat(sizes, (solver.dimension, solver.dof - solver.dimension))
+    weight = 1 / ((solver.edges["whitener"][row] * miss) ** 2).sum()
+    solver.set_weights(np.array([row]), np.clip(weight, WEAKEST_ODOMETRY, 0.01))
+    _record(ledger, row, Reason.SLIPPED, reference)
+
+
+def _record(ledger: Ledger, row: int, reason: Reason, witness: int) -> None:
+    verdict = ledger.verdicts[row]
+    verdict["reason"], verdict["told"], verdict["other"] = reason, UNHEARD, witness
+    ledger.bench["first_changed"] = min(ledger.bench["first_changed"], row)
+    (ledger.slipped.add if reason == Reason.SLIPPED else ledger.slipped.discard)(row)
 
 
 def _odometry_within(ledger: Ledger, closures: np.ndarray) -> np.ndarray:
@@ -139,7 +152,7 @@ def _stands_out(ledger: Ledger, row: int, relief: float) -> bool:
     alike = redundancy < 4 * own
     freedom = 3 + stride * max(redundancy[alike].sum(), 0.0)
     strain = 6 * ledger.noise["scale"][CLOSURE] + stride * (errors[1:][alike] ** 2).sum()
-    if freedom < FEW_LOOPS and _miss(ledger, row)[1] < BLATANT_TURN:
+    if freedom < FEW_LOOPS and measure(ledger, row) < BLATANT_TURN:
         return False
     return bool(0.5 * (freedom + 1) * np.log1p(relief / strain) > PROOF)
 
@@ -156,23 +169,26 @@ def _is_corroborated(ledger: Ledger, closure: int) -> bool:
     return len(place) > 4 * LOOK_ALIKES or Hypothetical(ledger, place).odds([closure], [place]) > 1
 
 
-def _miss(ledger: Ledger, row: int) -> tuple[float, float]:
+def measure(ledger: Ledger, row: int) -> float:
+    """Note how far the map is from an odometry edge, and return the angle."""
     solver = ledger.solver
     edge = solver.edges[row]
     relative = arrays.between(
         solver.estimate(int(edge["source"])), solver.estimate(int(edge["target"]))
     )
     error = arrays.log(arrays.between(edge["measurement"], relative))
-    return float(np.linalg.norm(error[: solver.dimension])), float(
-        np.linalg.norm(error[solver.dimension :])
-    )
+    verdict = ledger.verdicts[row]
+    verdict["distance"], verdict["angle"] = group.lengths(error)
+    return float(verdict["angle"])
 
 
 def recheck(ledger: Ledger) -> None:
     """With all closures in, move each slip to where it fits best now, or clear it."""
     verdicts = ledger.verdicts
     for row in sorted(ledger.slipped)[-8:]:
-        find(ledger, np.array([verdicts["other"][row]], np.int64))
+        witness = verdicts["other"][row]
+        if row in ledger.slipped and verdicts["kind"][witness] == CLOSURE:
+            find(ledger, np.array([witness], np.int64))
 
 
 def surprises(ledger: Ledger, most: int = 4) -> list[int]:

@@ -70,6 +70,7 @@ class Transcript:
         muted = (status == ACCEPTED) & (weights == 0)
         status[muted], findings["reason"][muted] = REJECTED, Reason.MUTED
         status[status == UNHEARD] = PENDING
+        findings["weight"] = weights
         return status, weights, findings
 
     def _stated(self, chi2: np.ndarray, poses: np.ndarray) -> np.ndarray:
