@@ -1,6 +1,7 @@
 """The serialised outputs, read back by an independent decoder, and the two halves together."""
 
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from stream_kit import (
     odom,
 )
 
+from robust_backend.backend import Backend
 from robust_backend.config import Config
 from robust_backend.errors import BackendError
 from robust_backend.formats.playback import world_messages
@@ -161,6 +163,18 @@ def test_a_step_that_fails_is_a_diagnostic_and_the_rest_goes_on(monkeypatch):
     rig.drive(line, 5.05, 6).solver.work()
     assert rig.status("solver").level == ERROR
     assert len(rig.solver.solution().stamps) == 13
+
+
+def test_a_solve_that_the_core_rolled_back_is_a_diagnostic(monkeypatch):
+    rig, health = Rig().drive(line, 0, 5), Backend.health
+    rig.solver.work()
+    assert rig.status("solver").level != ERROR
+    monkeypatch.setattr(Backend, "health", lambda self: replace(health(self), failures=1))
+    for start in (5, 6):
+        rig.drive(line, start + 0.05, start + 1).solver.work()
+    status = rig.status("solver")
+    assert (status.level, status.values["failures"], rig.counted("rolled back")) == (ERROR, "1", 1)
+    assert_same_pose(rig.corrected().pose, line(7))
 
 
 def test_the_solution_does_not_depend_on_when_the_solver_runs():
