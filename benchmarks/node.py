@@ -67,6 +67,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=60.0, help="of odometry at 100 Hz")
     parser.add_argument("--hours", type=float, default=8.0, help="simulated, for memory; 0 skips")
     parser.add_argument("--dimension", type=int, default=3, choices=(2, 3))
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of the node"
+    )
     options = parser.parse_args()
     keep_ros_local()
     warm_up(options.dimension)
@@ -91,9 +94,10 @@ def timing(folder: Path, keyframes: int, options: argparse.Namespace) -> None:
     settings = StreamConfig(dimension=options.dimension, database=str(folder / "map.db"))
     late = write_database(settings, take(messages, keyframes * SAMPLES + 1))
     steady, burst = (list(take(messages, count)) for count in counts)
+    print(f"\nResuming {keyframes:,} keyframes", flush=True)
     began = time.monotonic()
-    with running(folder, settings) as bench, client_node("viewer") as viewer:
-        print(f"\n{bench.client.trigger('optimize')}")
+    with running(folder, settings, options.set) as bench, client_node("viewer") as viewer:
+        print(bench.client.trigger("optimize"))
         report("start, resume and review", f"{time.monotonic() - began:.1f} s")
         paths = Tap(viewer, PathMessage, "robust_backend/path", depth=1)
         measure_delay(bench, steady)
@@ -121,8 +125,9 @@ def write_database(settings: StreamConfig, messages: Iterable[Timed]) -> list[Ti
 
 
 @contextmanager
-def running(folder: Path, settings: StreamConfig) -> Iterator[Bench]:
-    arguments = [f"--set=dimension={settings.dimension}", f"--set=database={settings.database}"]
+def running(folder: Path, settings: StreamConfig, more: list[str]) -> Iterator[Bench]:
+    chosen = [*more, f"dimension={settings.dimension}", f"database={settings.database}"]
+    arguments = [f"--set={each}" for each in chosen]
     with NodeProcess(arguments, folder / "node.log") as process, client_node("bench") as node:
         player = Player(node, inputs(settings))
         player.connect(600, process.check)
@@ -182,7 +187,7 @@ def memory(folder: Path, options: argparse.Namespace) -> None:
     settings = StreamConfig(dimension=options.dimension, database=str(folder / "map.db"))
     print()
     row("simulated hours", "keyframes", "resident MB")
-    with running(folder, settings) as bench:
+    with running(folder, settings, options.set) as bench:
         for eighth in range(1, 9):
             for batch in range(0, count := poses * rate // 8, BATCH):
                 for message in take(messages, min(BATCH, count - batch)):
