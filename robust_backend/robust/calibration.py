@@ -16,6 +16,7 @@ SAMPLE = 150  # edges of each family
 FEWEST = 12  # closures
 OVERWHELMING = 25.0  # a ratio of sigmas beyond which stated ones are overruled
 NOTABLE = 1.5  # the same for sigmas that were only ever a guess
+LOOSEST = 2.0  # the most that references, whose own errors drift, may loosen odometry
 ROUNDS = 8
 
 
@@ -32,6 +33,8 @@ class Calibration:
         """Rescale whichever families need it. Returns whether any did."""
         ledger, changed = self.ledger, False
         families = _families(ledger)
+        if self._guessed and list(families) == [(ODOMETRY, 0)]:
+            return self._against_references(families[ODOMETRY, 0])
         for _ in range(ROUNDS if len(families) > 1 else 0):
             most = SAMPLE if self.guessing() else SAMPLE // 4
             sums = {family: _sums(ledger, rows, most) for family, rows in families.items()}
@@ -45,6 +48,22 @@ class Calibration:
             changed = self._guessed = True
         if changed:
             ledger.relearn_noise()
+        return changed
+
+    def _against_references(self, rows: np.ndarray) -> bool:
+        """With no closures, loosen guessed odometry as far as absolute references call for."""
+        ledger, changed = self.ledger, False
+        for _ in range(ROUNDS if ledger.bench["references"] else 0):
+            squares, redundancy = _sums(ledger, rows, SAMPLE).sum(1)
+            room = LOOSEST / ledger.bench["stretch"][ODOMETRY, 0, 0]
+            factor = min(np.sqrt((squares + 3) / (redundancy + 3)), room)
+            if factor < NOTABLE**0.5:
+                break
+            _stretch(ledger, (ODOMETRY, 0), np.full(2, factor))
+            ledger.solver.invalidate()
+            ledger.solve()
+            ledger.reopen()
+            changed = True
         return changed
 
 

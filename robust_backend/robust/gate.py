@@ -41,7 +41,7 @@ from robust_backend.solver.incremental import LONGEST_TAIL
 from robust_backend.solver.jit import Record, entry, fixed, inner, leaf
 from robust_backend.solver.residuals import chi_square, residual
 from robust_backend.solver.substitution import current
-from robust_backend.solver.tables import NONE, WORLD, State
+from robust_backend.solver.tables import NONE, POINT, WORLD, State
 from robust_backend.solver.tree import set_weight
 
 CONVINCING = 3.0  # log-odds that a closure needs to move the map far at once
@@ -52,6 +52,7 @@ FEW_SAMPLES = 8  # with fewer, the noise is still unknown
 MOST_REVERSALS = 4
 LONG_STREAK = 16  # absolute references refused in a row, after which the map itself is doubted
 SURPRISE = 30.0  # innovation chi-square, under the learned noise
+JUMP = 4.0  # sigmas
 RECENT = 32  # the latest edges, to which half of the audit's visits go
 
 
@@ -123,6 +124,8 @@ def _decide(verdict: Record, run_size: int, noise: Record, bench: Record) -> tup
         if belief + verdict.support + run_support(min(run_size, 2), noise) < REVOKE:
             return REJECTED, Reason.CONTRADICTED.value
         return ACCEPTED, np.int64(verdict.reason)
+    if verdict.in_burst and (verdict.leverage > 0.5 or belief < 0):
+        return REJECTED, Reason.BURST.value  # however vague the map grows meanwhile
     risky = verdict.leverage > FAR or noise.samples < FEW_SAMPLES
     if belief > (CONVINCING if risky and verdict.kind == CLOSURE else 0.0) + verdict.reversals:
         return ACCEPTED, Reason.FITS.value
@@ -146,6 +149,18 @@ def _learn_from(verdict: Record, findings: Record, noise: Record, bench: Record)
         verdict.taught = teach(noise, findings, lesson_prior(findings.leverage > FAR, noise))
 
 
+@leaf
+def _follow_burst(verdict: Record, noise: Record, bench: Record) -> None:
+    """A burst begins with a jump away from the map, and lasts until the fixes jump again."""
+    change, size = 0.0, 0.0
+    for k in range(3):
+        change += (bench.left_out[k] - noise.jump[k]) ** 2
+        size += noise.jump[k] ** 2
+    verdict.in_burst = noise.streak > 0 and change < 0.1 * size
+    for k in range(3):
+        noise.jump[k] = bench.left_out[k] * (verdict.in_burst or verdict.sigmas > JUMP)
+
+
 @inner
 def _try(court: Court, row: int) -> int:
     """Test an edge and rule on it. One that moves the map far is solved before the next is tried."""
@@ -154,6 +169,8 @@ def _try(court: Court, row: int) -> int:
     if bench.gate == EVIDENCE and _is_wild(court, row):
         status, reason = REJECTED, Reason.WILD.value
     elif test(court, row):
+        if verdict.status == UNHEARD and court.state.edges[row].form == POINT:
+            _follow_burst(verdict, noise, bench)
         status, reason = _decide(
             verdict, np.int64(court.verdicts[verdict.run].run_size), noise, bench
         )

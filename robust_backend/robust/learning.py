@@ -62,8 +62,12 @@ def first_density(learn: bool) -> np.ndarray:
     return np.tensordot(_histograms(), prior, ((1, 2, 3), (0, 1, 2)))
 
 
-def fit(noise: Record) -> None:
-    """Set a noise model's densities, scale and sample count from its lessons."""
+def fit(noise: Record, may_shrink: bool) -> None:
+    """Set a noise model's densities, scale and sample count from its lessons.
+
+    A sensor whose errors last for seconds has small innovations without being any more accurate.
+    Unless it `may_shrink`, the factor is at least 1.
+    """
     taught = noise.taught
     held = np.minimum(taught, POOL)
     lessons = noise.lessons[np.arange(POOL) < held[:, None]]
@@ -77,6 +81,8 @@ def fit(noise: Record) -> None:
     odds = np.exp(np.maximum(log_odds, -30)).astype(np.float32)
 
     centres = _likely_centres(odds, grades)
+    if not may_shrink:
+        centres = slice(max(centres.start, UNIT_BIN), max(centres.stop, UNIT_BIN + 3))
     histograms = _histograms()[:, centres]
     explained = _explain(odds, grades, histograms)
     fits = TEMPER * np.log(1 + explained).sum(0, dtype=float).reshape(histograms.shape[1:4])
@@ -89,7 +95,8 @@ def fit(noise: Record) -> None:
     drift = (posterior.sum((0, 2)) @ DRIFTS)[grades]
     centre = FACTORS[centres][np.argmax(posterior.sum((1, 2)))]
     noise.density = weights @ histograms.reshape(len(histograms), -1, BINS)
-    noise.scale = _typical(squares / np.exp(drift), truths, ranks, centre)
+    scale = _typical(squares / np.exp(drift), truths, ranks, centre)
+    noise.scale = scale if may_shrink else max(scale, 1.0)
     noise.samples = round(truths.sum())
     noise.novelty = 0.0
 

@@ -73,7 +73,7 @@ class Ledger:
         for kind in np.flatnonzero(self.noise["novelty"] > 0):
             noise = self.noise_records[kind]
             vague = noise.samples < gate.FEW_SAMPLES
-            learning.fit(noise)
+            learning.fit(noise, may_shrink=kind == tables.CLOSURE)
             if vague or not 1 / 3 < noise.scale / noise.announced < 3:
                 noise.announced = noise.scale
                 self.reopen()

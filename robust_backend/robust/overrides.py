@@ -68,7 +68,7 @@ def configure(ledger: Ledger, config: Config) -> None:
         ledger.rule(rows, UNHEARD, Reason.NOT_JUDGED)
         verdicts["run"][rows] = rows
         ledger.noise["followers"] = 0
-        for name in ("reversals", "support", "reviewed", "taught"):
+        for name in ("reversals", "support", "reviewed", "taught", "in_burst"):
             verdicts[name][rows] = 0
         for name in ("heard", "recent_cursor", "global_cursor"):
             bench[name] = 0

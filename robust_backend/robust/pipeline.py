@@ -39,6 +39,7 @@ class Pipeline:
         self._surprise = 0  # the latest closure that was accepted against expectation
         self._spent = -np.inf  # on reviews
         self._calibrate_at = calibration.FEWEST
+        self._recalibrate_at = 4 * calibration.FEWEST  # references
         self._samples = ledger.noise["statuses"][CLOSURE]
 
     def update(self) -> None:
@@ -66,6 +67,9 @@ class Pipeline:
             segments.retry_waiting(ledger)
         elif request == PLACE:
             self.references.place(row)
+            if ledger.bench["references"] >= self._recalibrate_at:
+                self._recalibrate_at *= 2
+                self._calibrate()
         else:
             if ledger.bench["watch"] == 3:
                 self._surprise = row

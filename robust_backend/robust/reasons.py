@@ -51,6 +51,7 @@ TEMPLATES = {
         "support: {advice}"
     ),
     Reason.WILD: "off by {miss}, much of the map, while most closures are false: {advice}",
+    Reason.BURST: "off by {miss}, like the fixes before it since a jump: probably multipath",
     Reason.OUTSIDE_GATE: "outside the chi-square gate: off by {miss}, innovation chi-square {chi2}",
     Reason.CONTRADICTED: "revoked: later edges contradict it, by {miss}: {advice}",
     Reason.OUTWEIGHED: (

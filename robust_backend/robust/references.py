@@ -80,6 +80,7 @@ class References:
         rows = rows[(ledger.verdicts["kind"][rows] == kind) & ~ledger.verdicts["settled"][rows]]
         accepted = np.flatnonzero(ledger.verdicts["status"][rows] == ACCEPTED)
         if streak > 1.5 * len(accepted):
+            ledger.verdicts["in_burst"][rows] = False
             ledger.rule(rows, PENDING, Reason.UNALIGNED)
             segments.regroup(ledger)
             ledger.solve()
@@ -94,7 +95,7 @@ class References:
         anchors = refused[[len(refused) // 8, len(refused) // 2, -1]]
         if step >= 0:
             slips.release(ledger, step, int(anchors[0]))
-        ledger.verdicts["square"][anchors] = 0.0
+        ledger.verdicts["in_burst"][refused] = False
         ledger.rule(anchors, ACCEPTED, Reason.ALIGNED)
         ledger.solve()
         if step >= 0:

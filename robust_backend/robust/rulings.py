@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_backend.robust.kernels import kernel_weight, solver_weight
 from robust_backend.robust.noise import FAR
-from robust_backend.robust.tables import ACCEPTED, CLOSURE, EVIDENCE, ODOMETRY, Court, Reason
+from robust_backend.robust.tables import ACCEPTED, CLOSURE, EVIDENCE, ODOMETRY, Court
 from robust_backend.solver.jit import Record, entry, inner, leaf, shared
 from robust_backend.solver.tree import set_weight
 
@@ -63,9 +63,10 @@ def rule(court: Court, row: int, status: int, reason: int, weight: float) -> Non
     if verdict.entry_leverage > FAR:
         noise.far_accepts += -1 if was_accepted else 1
     far = max(verdict.leverage, verdict.entry_leverage) > FAR
-    if was_accepted and far:
+    if far and was_accepted:
         bench.epoch += 1
-    if far and (was_accepted or (verdict.kind == CLOSURE and reason != Reason.JOINED.value)):
+    moved = verdict.kind == CLOSURE and (verdict.distance > 0.5 or verdict.angle > 0.05)
+    if far and (was_accepted or moved):
         rescan(bench)
 
 

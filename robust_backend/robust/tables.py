@@ -51,6 +51,7 @@ class Reason(IntEnum):
     UNALIGNED = auto()
     MISFIT = auto()
     WILD = auto()
+    BURST = auto()
     OUTSIDE_GATE = auto()
     CONTRADICTED = auto()
     OUTWEIGHED = auto()
@@ -100,6 +101,7 @@ def verdict_type(width: int) -> np.dtype:
             ("reason", "u1"),
             ("reversals", "u1"),
             ("unstated", "?"),
+            ("in_burst", "?"),  # does this fix share a jump with the refused one before it?
             ("startled", "?"),  # did it come with a correction as large as a slip's?
             ("taught", "?"),  # has the noise model had its lesson?
             ("settled", "?"),  # is it beyond review?
@@ -135,6 +137,7 @@ NOISE = np.dtype(
         ("far_accepts", "i8"),  # accepted edges that moved the map far
         ("followers", "i8", 2),  # closures that came as part of a run: accepted, and not
         ("streak", "i8"),  # refusals in a row
+        ("jump", "f8", 3),  # the latest fix's miss if it is part of a burst, else zero
     ],
     align=True,
 )
