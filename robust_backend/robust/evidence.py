@@ -181,9 +181,10 @@ def assess(
         if_false = min(if_false, max(typical, fit))
     out.evidence = fit - if_false
     if out.kind == CLOSURE:
-        # Drift is often worse than stated, but seldom by radians, where no linear model holds.
+        # Drift is often worse than stated, but seldom by radians or by much of the map.
+        excess = out.angle**2 + 3 * min(out.distance / reach, 1.0) ** 2
         out.peak -= out.angle**2
-        out.evidence -= out.angle**2 * max(1 - (2 / out.sigmas) ** 2, 0.0)
+        out.evidence -= excess * max(1 - (2 / out.sigmas) ** 2, 0.0)
     return True
 
 

@@ -113,7 +113,9 @@ def _has_waited(verdict: Record, belief: float, bench: Record) -> bool:
 
 
 @leaf
-def _decide(verdict: Record, run_size: int, noise: Record, bench: Record) -> tuple[int, int]:
+def _decide(
+    verdict: Record, run_size: int, muted: bool, noise: Record, bench: Record
+) -> tuple[int, int]:
     """The status and reason that an edge's findings call for."""
     if bench.gate == CHI_SQUARE:
         if verdict.square * verdict.rank <= bench.gate_limits[verdict.rank]:
@@ -121,10 +123,10 @@ def _decide(verdict: Record, run_size: int, noise: Record, bench: Record) -> tup
         return REJECTED, Reason.OUTSIDE_GATE.value
     belief = odds(verdict, noise)
     if verdict.status == ACCEPTED:
-        if belief + verdict.support + run_support(min(run_size, 2), noise) < REVOKE:
+        if muted or belief + verdict.support + run_support(min(run_size, 2), noise) < REVOKE:
             return REJECTED, Reason.CONTRADICTED.value
         return ACCEPTED, np.int64(verdict.reason)
-    if verdict.in_burst and (verdict.leverage > 0.5 or belief < 0):
+    if verdict.in_burst and (verdict.leverage > 0.5 or verdict.sigmas > 3):
         return REJECTED, Reason.BURST.value  # however vague the map grows meanwhile
     risky = verdict.leverage > FAR or noise.samples < FEW_SAMPLES
     if belief > (CONVINCING if risky and verdict.kind == CLOSURE else 0.0) + verdict.reversals:
@@ -151,14 +153,15 @@ def _learn_from(verdict: Record, findings: Record, noise: Record, bench: Record)
 
 @leaf
 def _follow_burst(verdict: Record, noise: Record, bench: Record) -> None:
-    """A burst begins with a jump away from the map, and lasts until the fixes jump again."""
-    change, size = 0.0, 0.0
+    """A burst begins with a jump away from the map, and lasts until the fixes come most of the way back."""
+    miss, jump = fixed(bench.left_out), fixed(noise.jump)
+    size = np.hypot(jump[0], jump[1])
+    lasts = np.hypot(miss[0], miss[1]) > 0.6 * size > 0
+    lasts |= miss[2] * jump[2] > 0.6 * jump[2] ** 2 > size**2
+    begins = verdict.sigmas > JUMP and verdict.leverage < 1
+    verdict.in_burst = begins or (lasts and noise.streak > 0)
     for k in range(3):
-        change += (bench.left_out[k] - noise.jump[k]) ** 2
-        size += noise.jump[k] ** 2
-    verdict.in_burst = noise.streak > 0 and change < 0.1 * size
-    for k in range(3):
-        noise.jump[k] = bench.left_out[k] * (verdict.in_burst or verdict.sigmas > JUMP)
+        noise.jump[k] = miss[k] * verdict.in_burst
 
 
 @inner
@@ -169,11 +172,10 @@ def _try(court: Court, row: int) -> int:
     if bench.gate == EVIDENCE and _is_wild(court, row):
         status, reason = REJECTED, Reason.WILD.value
     elif test(court, row):
-        if verdict.status == UNHEARD and court.state.edges[row].form == POINT:
+        edge, run_size = court.state.edges[row], np.int64(court.verdicts[verdict.run].run_size)
+        if verdict.status == UNHEARD and edge.form == POINT:
             _follow_burst(verdict, noise, bench)
-        status, reason = _decide(
-            verdict, np.int64(court.verdicts[verdict.run].run_size), noise, bench
-        )
+        status, reason = _decide(verdict, run_size, edge.weight == 0, noise, bench)
     elif was_accepted:
         return DONE
     else:
@@ -184,6 +186,8 @@ def _try(court: Court, row: int) -> int:
     if status == ACCEPTED:
         known = noise.samples >= FEW_SAMPLES or not bench.learn
         weight = weight_for(bench.strain, verdict, noise, bench) if known else 1.0
+        if weight == 0 and bench.gate == EVIDENCE:
+            status, reason = REJECTED, Reason.MUTED.value
         verdict.support = 0.0
         _learn_from(verdict, verdict, noise, bench)
     rule(court, row, status, reason, weight)
@@ -311,14 +315,15 @@ def _needs_retest(
             return True
     if verdict.reversals > MOST_REVERSALS:
         return False
+    distance, angle = group.lengths(_rough_error(edge, poses))
+    unmoved = 0.6 * verdict.distance < distance < 1.1 * verdict.distance
+    unmoved &= abs(angle - verdict.angle) < 0.05
+    if unmoved and verdict.square > 200 * noise.scale and noise.samples >= FEW_SAMPLES:
+        return False
     if reopened or (due and odds(verdict, noise) > HOPELESS):
         return True
-    distance, angle = group.lengths(_rough_error(edge, poses))
-    return distance < 0.5 * verdict.distance or (
-        angle < 0.5 * verdict.angle
-        and distance < verdict.distance > 0
-        and angle + 0.05 < verdict.angle
-    )
+    turned = angle < min(0.5 * verdict.angle, verdict.angle - 0.05)
+    return distance < (1.0 if turned else 0.5) * verdict.distance
 
 
 @inner

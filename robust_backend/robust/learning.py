@@ -92,10 +92,12 @@ def fit(noise: Record, may_shrink: bool) -> None:
     hedged = posterior + DRIFT_DOUBT * posterior.sum(1, keepdims=True) * DRIFT_PRIOR[:, None]
     weights = (hedged / hedged.sum() * (hedged > 1e-12)).ravel().astype(np.float32)
     truths = (explained / (1 + explained)) @ weights * (taught / np.maximum(held, 1))[pools]
-    drift = (posterior.sum((0, 2)) @ DRIFTS)[grades]
     centre = FACTORS[centres][np.argmax(posterior.sum((1, 2)))]
     noise.density = weights @ histograms.reshape(len(histograms), -1, BINS)
-    scale = _typical(squares / np.exp(drift), truths, ranks, centre)
+    # The ends of long drifts speak of the scale only for want of others.
+    near = truths[pools == 0].sum() >= 8
+    usual = (squares < 300 * centre) & ((pools == 0) | (not near))
+    scale = _typical(squares, truths * usual, ranks)
     noise.scale = scale if may_shrink else max(scale, 1.0)
     noise.samples = round(truths.sum())
     noise.novelty = 0.0
@@ -120,9 +122,8 @@ def _likely_centres(odds: np.ndarray, grades: np.ndarray) -> slice:
     return slice(max(likely[0] - 3, 0), likely[-1] + 4)
 
 
-def _typical(squares: np.ndarray, truths: np.ndarray, ranks: np.ndarray, centre: float) -> float:
-    """The mean square without its far tail, drawn toward 1 as far as the data allows."""
-    truths = truths * (squares < 100 * centre)
+def _typical(squares: np.ndarray, truths: np.ndarray, ranks: np.ndarray) -> float:
+    """The mean square, drawn toward 1 as far as the data allows."""
     freedom = min(truths @ ranks, ranks.sum())
     if truths.sum() < 0.5:
         return 1.0

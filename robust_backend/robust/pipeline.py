@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from robust_backend.robust import calibration, methods, review, segments, slips
+from robust_backend.robust import calibration, contest, methods, review, segments, slips
 from robust_backend.robust.gate import judge
 from robust_backend.robust.ledger import Ledger
 from robust_backend.robust.references import References
@@ -89,7 +89,7 @@ class Pipeline:
             return
         surprising = verdicts["sigmas"][row] > 3
         if not review.review(ledger, row):
-            self._spent += 1
+            self._spent += 0.05 if verdicts["reason"][row] == Reason.UNPLACED else 1
         elif surprising:
             ledger.bench["watch"], self._surprise = 3, row
 
@@ -97,7 +97,7 @@ class Pipeline:
         """A closure strains the map: blame a run of look-alikes or a slip, if either fits."""
         ledger = self.ledger
         if (
-            not review.retest_runs(ledger, surprise)
+            not contest.retest_runs(ledger, surprise)
             and ledger.verdicts["status"][surprise] == ACCEPTED
         ):
             slips.find(ledger, np.array([surprise]))
@@ -115,17 +115,18 @@ class Pipeline:
         if bench["references"]:
             self.references.finish()
         if bench["gate"] != NO_GATE:
+            ledger.solver.invalidate()  # a fresh ordering makes every test cheaper
             ledger.solve()
             bench["epoch"] += 1
-            for _ in range(CLOSING_ROUNDS):
-                if not self._review_all():
+            for round_ in range(CLOSING_ROUNDS):
+                if not self._review_all(calibrate=round_ < 2):
                     break
             ledger.audit_all()
         bench["final"] = False
         return methods.converge(ledger)
 
-    def _review_all(self) -> bool:
-        """One round of the closing review. Returns whether the map has changed enough for another."""
+    def _review_all(self, calibrate: bool) -> bool:
+        """One round of the closing review. Returns whether the map changed enough for another."""
         ledger, bench = self.ledger, self.ledger.bench
         before = ledger.solver.estimates()[:, : ledger.solver.dimension]
         ledger.learn()
@@ -133,11 +134,11 @@ class Pipeline:
         review.close_cases(ledger)
         changed = False
         if bench["gate"] == EVIDENCE:
-            review.retest_runs(ledger, None, 32)
+            contest.retest_runs(ledger, None, 32)
             slips.recheck(ledger)
             for surprise in slips.surprises(ledger):
                 self._explain(surprise)
-            changed = self._calibration.guessing() and self._calibrate()
+            changed = calibrate and self._calibration.guessing() and self._calibrate()
         segments.part(ledger)
         ledger.solve()
         moves = ledger.solver.estimates()[:, : ledger.solver.dimension] - before

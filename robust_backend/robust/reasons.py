@@ -51,7 +51,7 @@ TEMPLATES = {
         "support: {advice}"
     ),
     Reason.WILD: "off by {miss}, much of the map, while most closures are false: {advice}",
-    Reason.BURST: "off by {miss}, like the fixes before it since a jump: probably multipath",
+    Reason.BURST: "off by {miss}, in a jump of the fixes that odometry denies: probably multipath",
     Reason.OUTSIDE_GATE: "outside the chi-square gate: off by {miss}, innovation chi-square {chi2}",
     Reason.CONTRADICTED: "revoked: later edges contradict it, by {miss}: {advice}",
     Reason.OUTWEIGHED: (
@@ -59,7 +59,7 @@ TEMPLATES = {
         "{advice}"
     ),
     Reason.VETOED: "vetoed by an operator",
-    Reason.MUTED: "the kernel gives it no weight: its error is far beyond the kernel's scale",
+    Reason.MUTED: "its error is so far beyond the kernel's scale that it gets no weight",
     Reason.NOT_FINITE: "its measurement or information holds NaN or infinity",
     Reason.TOO_LARGE: "its measurement exceeds 1e9, or its information 1e24",
     Reason.BAD_ROTATION: "its quaternion or direction has no length",

@@ -11,11 +11,13 @@ from robust_backend.robust.ledger import Ledger
 from robust_backend.robust.tables import (
     ACCEPTED,
     CLOSURE,
+    GNSS,
     GRAVITY,
     LEVELLED,
     LOCATED,
     NO_GATE,
     PENDING,
+    PRIOR,
     Reason,
 )
 from robust_backend.solver.tables import RELATIVE
@@ -23,7 +25,7 @@ from robust_backend.solver.tables import RELATIVE
 FEWEST_FIXES = 5  # before a heading is drawn from them
 MOST_FIXES = 200  # that an alignment uses
 TRIALS = 24
-LOST = 64  # references refused in a row, after which odometry has gone astray and not they
+LOST = 150  # references refused in a row, after which odometry has gone astray and not they
 
 
 class References:
@@ -58,6 +60,10 @@ class References:
         labels = segments.components(ledger)[ledger.solver.poses["segment"][targets]]
         for pose in targets[np.unique(labels, return_index=True)[1]]:
             self._align(int(pose), force=True)
+        rows = ledger.docket()
+        for kind in (PRIOR, GNSS, GRAVITY):
+            for row in rows[ledger.verdicts["kind"][rows] == kind][-1:]:
+                self._doubt(row, int(ledger.solver.edges["target"][row]))
         segments.regroup(ledger)
         ledger.solve()
 
@@ -85,7 +91,7 @@ class References:
             segments.regroup(ledger)
             ledger.solve()
             self._align(pose, force=False)
-        elif len(rows) - accepted[-1] > LOST:
+        elif len(rows) - accepted[-1] > (LOST / 2 if ledger.bench["final"] else LOST):
             self._follow(rows[accepted[-1] + 1 :])
 
     def _follow(self, refused: np.ndarray) -> None:

@@ -97,7 +97,8 @@ def _likeliest(ledger: Ledger, rows: np.ndarray, rough: bool) -> tuple[int | Non
     side, dof = solver.dimension, solver.dof
     strain = (solver.linear_errors(rows) ** 2).sum(1)
     excess = strain.sum()
-    rows = rows[np.argsort(-strain, kind="stable")[:CANDIDATES]]
+    most = np.argsort(-strain, kind="stable")[:CANDIDATES]
+    rows = rows[most[strain[most] >= 0.02 * strain.max(initial=0.0)]]
     scale = ledger.noise["scale"][CLOSURE]
     if not len(rows) or _most_relief(ledger, rows) < 3 * PROOF * scale:
         return None, 1.0, 0.0
