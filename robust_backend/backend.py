@@ -61,7 +61,7 @@ class Backend:
         return pose_id in self._rows
 
     def add_pose(self, pose_id: int, pose: ArrayLike) -> None:
-        """Start a segment at a guess. The first is the map; others are unplaced until tied to it."""
+        """Start a segment at a guess. The first is the map; others are unplaced until joined."""
         pose_id, point = _checked_id(pose_id), _shaped(pose, (self._width,), "a pose")
         length = np.linalg.norm(point[3:]) if self.dimension == 3 else 1.0
         if pose_id in self._rows:
@@ -97,7 +97,7 @@ class Backend:
     def add_loop_closure(
         self, i: int, j: int, measurement: ArrayLike, information: ArrayLike | None = None
     ) -> int:
-        """Offer pose `j` as seen from pose `i`. It may be false. With no information, it is learned."""
+        """Offer pose `j` as seen from pose `i`. It may be false, and lack information."""
         return self._add(
             CLOSURE,
             i,

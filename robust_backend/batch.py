@@ -33,7 +33,7 @@ class Arrivals:
     ids: np.ndarray  # ascending; the solver's row for ids[k] is k + 1
     rows: np.ndarray  # the graph's row for each arrival
     ends: np.ndarray  # (m, 2) solver rows
-    columns: tuple[np.ndarray, ...]  # kinds, measurements, information and arms, for `add_edges`
+    columns: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # as `add_edges` takes them
     creates: np.ndarray  # by solver row: is the pose's first edge meant to create it?
 
     @classmethod
@@ -63,8 +63,9 @@ class Arrivals:
         arms = np.zeros((len(rows), 3))
         if graph.offsets is not None:
             arms[:, : graph.dimension] = graph.offsets[rows]
-        numbers = (np.ascontiguousarray(column, float) for column in (measurements, information))
-        return cls(ids, rows, ends[rows], (kinds[rows], *numbers, arms), creates)
+        measurements = np.ascontiguousarray(measurements, float)
+        information = np.ascontiguousarray(information, float)
+        return cls(ids, rows, ends[rows], (kinds[rows], measurements, information, arms), creates)
 
 
 class Feeder:

@@ -55,7 +55,7 @@ def _typed(declared: Field[Any], value: Any) -> Any:
         raise InputError(f"{declared.name} must be {words}, not {value!r}")
     if kind is float and not math.isfinite(value):
         raise InputError(f"{declared.name} must be finite, not {value!r}")
-    return kind(value)  # type: ignore[call-arg]
+    return kind(value)  # type: ignore[call-arg, misc]
 
 
 def _check_range(declared: Field[Any], value: Any) -> None:

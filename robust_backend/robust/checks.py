@@ -17,7 +17,7 @@ from robust_backend.robust.tables import (
     Reason,
 )
 from robust_backend.solver.incremental import add_pose
-from robust_backend.solver.jit import Record, entry, fixed, leaf, store
+from robust_backend.solver.jit import Record, entry, fixed, leaf, store, wide
 from robust_backend.solver.substitution import parent_of
 from robust_backend.solver.tables import DIRECTION, NONE, POINT, RELATIVE, WORLD
 
@@ -79,7 +79,7 @@ def _whiten(edge: Record, information: np.ndarray, definite: bool) -> int:
 
 @leaf
 def _set_information(edge: Record, verdict: Record, bench: Record) -> int:
-    """Give an edge its whitener. Odometry is never refused for this, as it would break the chain."""
+    """Give an edge its whitener. Odometry is never refused for this: the chain would break."""
     dof = len(edge.error)
     axes = 2 if dof == 3 else 3
     missing = verdict.kind <= CLOSURE
@@ -135,7 +135,7 @@ def _set_form(edge: Record, kind: int, bench: Record) -> int:
 
 @leaf
 def _find_repeat(edges: np.ndarray, verdicts: np.ndarray, row: int) -> int:
-    """An earlier edge of the same kind that says the same of the same poses, in either direction."""
+    """An earlier edge of the same kind that says the same of the same poses, either way round."""
     edge, earlier = edges[row], verdicts[row].earlier
     for _ in range(REPEAT_SEARCH):
         if earlier == NONE:
@@ -143,7 +143,7 @@ def _find_repeat(edges: np.ndarray, verdicts: np.ndarray, row: int) -> int:
         other = edges[earlier]
         same_poses = min(other.source, other.target) == min(edge.source, edge.target)
         if same_poses and verdicts[earlier].kind == verdicts[row].kind and other.form == edge.form:
-            _, theirs = parent_of(other, np.int64(edge.target))
+            _, theirs = parent_of(other, wide(edge.target))
             distance, angle = group.lengths(
                 group.log(group.between(theirs, fixed(edge.measurement)))
             )
@@ -200,7 +200,7 @@ def _check(
     if edge.source == edge.target:
         return Reason.SAME_POSE.value
     store(edge.measurement, fixed(bench.measurement))
-    fault = _set_form(edge, np.int64(verdict.kind), bench)
+    fault = _set_form(edge, wide(verdict.kind), bench)
     if fault == SOUND:
         fault = _set_information(edge, verdict, bench)
     later = max(edge.source, edge.target)
@@ -241,7 +241,7 @@ def add_edge(court: Court, source: int, target: int, kind: int) -> bool:
         verdict.reason = fault
     elif later == tally.poses:
         add_pose(state, row)
-        root = np.int64(state.segments[state.poses[later].segment].root)
+        root = wide(state.segments[state.poses[later].segment].root)
         _track(tracks, state.poses, edge, later, root, bench)
         verdict.status = ACCEPTED
         verdict.settled = True
@@ -280,7 +280,7 @@ def add_edges(
     bench, tally = court.bench[0], court.state.tally[0]
     dof = len(bench.left_out)
     for place in range(start, stop):
-        source, target, kind = ends[place, 0], ends[place, 1], np.int64(kinds[place])
+        source, target, kind = ends[place, 0], ends[place, 1], wide(kinds[place])
         later, earlier = max(source, target), min(source, target)
         if later > tally.poses or (
             later == tally.poses and not (creates[later] and WORLD < earlier < later)

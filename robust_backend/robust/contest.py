@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.robust import rates, segments
-from robust_backend.robust.gate import CONVINCING, REVOKE
 from robust_backend.robust.groups import SEARCHED, Group
 from robust_backend.robust.hypothetical import Hypothetical
 from robust_backend.robust.ledger import Ledger
 from robust_backend.robust.tables import ACCEPTED, CLOSURE, REJECTED, Reason
+from robust_backend.robust.trial import CONVINCING, REVOKE
 
 MOST_SUSPECTS = 8  # runs
 LONGEST_SUSPECT = 40  # closures

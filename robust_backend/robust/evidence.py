@@ -8,7 +8,7 @@ from robust_backend.geometry import group
 from robust_backend.robust.noise import EXACT, log_likelihood
 from robust_backend.robust.rates import prior
 from robust_backend.robust.tables import CLOSURE, GRAVITY, Court
-from robust_backend.solver.jit import Record, entry, fixed, inner, leaf
+from robust_backend.solver.jit import Record, entry, fixed, inner, leaf, wide
 from robust_backend.solver.marginals import probe
 from robust_backend.solver.residuals import dot
 
@@ -110,8 +110,8 @@ def _log_density_if_false(edge: Record, bench: Record, reach: float, square: flo
     if dof == 3:
         return anywhere
     levelness = bench.turning[upright] / (bench.turning[0] + bench.turning[1] + bench.turning[2])
-    level = false_closure_density(distance, angle, reach, np.int64(3)) + np.log(area)
-    return max(anywhere, level + _best_fit(square, np.int64(3)) + 6 * np.log(levelness))
+    level = false_closure_density(distance, angle, reach, wide(3)) + np.log(area)
+    return max(anywhere, level + _best_fit(square, wide(3)) + 6 * np.log(levelness))
 
 
 @leaf
@@ -149,7 +149,7 @@ def assess(
     (I - wM)^-1 (I + (1 - w)M). The findings go to the verdict `out`, which gives the kind and rank.
     Returns False if nothing else checks the edge.
     """
-    dof, rank = len(tally.error), np.int64(out.rank)
+    dof, rank = len(tally.error), wide(out.rank)
     _solve_shifted(bench, tally, 1 - weight, bench.post_fit)
     for k in range(dof):
         bench.pivots[k] = bench.factor[k, k] ** -2
@@ -168,7 +168,7 @@ def assess(
     if out.kind == CLOSURE:
         if_false = _log_density_if_false(edge, bench, reach, square)
     else:
-        if_false = _log_density_if_stray(edge, np.int64(out.kind), bench)
+        if_false = _log_density_if_stray(edge, wide(out.kind), bench)
     out.distance, out.angle = group.lengths(fixed(bench.left_out))
     out.leverage = leverage
     out.square = min(square, 1e30)

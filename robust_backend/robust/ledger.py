@@ -9,6 +9,7 @@ from robust_backend.errors import InputError
 from robust_backend.graph import MAX_EDGES, MAX_POSES
 from robust_backend.robust import evidence, gate, kernels, learning, rates, rulings, tables
 from robust_backend.robust.tables import ACCEPTED, INVALID, ODOMETRY, REJECTED, Reason
+from robust_backend.robust.trial import FEW_SAMPLES
 from robust_backend.solver.incremental import URGENT
 from robust_backend.solver.optimise import Objective, minimise
 from robust_backend.solver.solver import Solver, grown
@@ -72,7 +73,7 @@ class Ledger:
         """Fit the noise models that have new lessons. A surprise reopens the old verdicts."""
         for kind in np.flatnonzero(self.noise["novelty"] > 0):
             noise = self.noise_records[kind]
-            vague = noise.samples < gate.FEW_SAMPLES
+            vague = noise.samples < FEW_SAMPLES
             learning.fit(noise, may_shrink=kind == tables.CLOSURE)
             if vague or not 1 / 3 < noise.scale / noise.announced < 3:
                 noise.announced = noise.scale

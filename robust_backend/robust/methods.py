@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.robust import kernels
-from robust_backend.robust.gate import FEW_SAMPLES
 from robust_backend.robust.ledger import Ledger
 from robust_backend.robust.rulings import WEAKEST_ODOMETRY
 from robust_backend.robust.tables import ACCEPTED, CLOSURE, NO_GATE, ODOMETRY, Reason
+from robust_backend.robust.trial import FEW_SAMPLES
 from robust_backend.solver.optimise import Objective, minimise
 from robust_backend.solver.solver import Solver
 

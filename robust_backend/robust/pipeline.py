@@ -17,6 +17,7 @@ from robust_backend.robust.tables import (
     LEARN,
     NO_GATE,
     PLACE,
+    REFLECT,
     REVIEW,
     SOLVE,
     Reason,
@@ -25,7 +26,8 @@ from robust_backend.solver.jit import direct
 
 CLOSING_ROUNDS = 6
 SETTLED = 0.005  # of the map's spread: a round that moves it less is the last
-SEARCHES_PER_UPDATE, SAVED_SEARCHES = 0.02, 20
+REMEMBERED = 1000  # the latest closures, whose cases stay open
+SEARCHES_PER_UPDATE, SAVED_SEARCHES = 0.04, 20
 LONG_RUN = 8  # closures, which get a review whatever the budget
 
 
@@ -37,6 +39,8 @@ class Pipeline:
         self._judge = direct(judge, ledger.court, True)
         self._calibration = calibration.Calibration(ledger, odometry_guessed)
         self._surprise = 0  # the latest closure that was accepted against expectation
+        self._heard_after: dict[int, int] = {}  # by lead, the closures that had followed it
+        self._recheck_at = 0.0
         self._spent = -np.inf  # on reviews
         self._calibrate_at = calibration.FEWEST
         self._recalibrate_at = 4 * calibration.FEWEST  # references
@@ -60,6 +64,8 @@ class Pipeline:
         ledger = self.ledger
         if request == REVIEW:
             self._review(row)
+        elif request == REFLECT:
+            self._reflect()
         elif request == JOIN:
             ledger.verdicts["settled"][row] = ledger.verdicts["kind"][row] != CLOSURE
             segments.join(ledger, row, Reason.TAKEN)
@@ -92,6 +98,20 @@ class Pipeline:
             self._spent += 0.05 if verdicts["reason"][row] == Reason.UNPLACED else 1
         elif surprising:
             ledger.bench["watch"], self._surprise = 3, row
+
+    def _reflect(self) -> None:
+        """Hear a case whose witnesses may have come in since, and now and then place the slips."""
+        ledger, heard = self.ledger, int(self.ledger.bench["heard"])
+        for lead in review.open_cases(ledger, REMEMBERED)[:8].tolist():
+            # Each is heard again when the closures since have doubled.
+            since = heard - int(ledger.verdicts["place"][lead])
+            if since >= 2 * self._heard_after.get(lead, 0):
+                self._heard_after[lead] = since
+                self._review(lead)
+                break
+        if ledger.slipped and heard >= self._recheck_at:
+            self._recheck_at = 1.1 * heard + 4
+            slips.recheck(ledger)
 
     def _explain(self, surprise: int) -> None:
         """A closure strains the map: blame a run of look-alikes or a slip, if either fits."""

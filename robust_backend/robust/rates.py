@@ -53,7 +53,7 @@ def lesson_prior(far: bool, noise: Record) -> float:
 
 @shared
 def run_support(size: int, noise: Record) -> float:
-    """The log-odds that a run adds to its best member: little, until it is too long for a mirage."""
+    """The log-odds that a run adds to its best member: little, unless too long for a mirage."""
     if size < 2:
         return 0.0
     alone, in_run = _far_rates(noise)

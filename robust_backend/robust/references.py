@@ -6,8 +6,8 @@ import numpy as np
 
 from robust_backend.geometry import arrays
 from robust_backend.robust import segments, slips
-from robust_backend.robust.gate import LONG_STREAK
 from robust_backend.robust.ledger import Ledger
+from robust_backend.robust.screening import LONG_STREAK
 from robust_backend.robust.tables import (
     ACCEPTED,
     CLOSURE,

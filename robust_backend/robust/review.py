@@ -5,13 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.robust import contest, rates, segments, slips
-from robust_backend.robust.gate import CONVINCING, FEW_SAMPLES, MOST_REVERSALS
+from robust_backend.robust.audit import MOST_REVERSALS
 from robust_backend.robust.groups import Group, gather
 from robust_backend.robust.ledger import Ledger
 from robust_backend.robust.tables import ACCEPTED, CLOSURE, EVIDENCE, PENDING, REJECTED, Reason
+from robust_backend.robust.trial import CONVINCING, FEW_SAMPLES, PATIENCE
 
 INDEPENDENT = 5.0  # log-odds from other places, with which a group can join segments
 AGAINST_ODOMETRY = 7.0  # log-odds with which a group can overrule odometry, if the turn is small
+CLOSING_CASES = 24
 BEARABLE = 20.0  # log-likelihood that accepted closures may lose. Support excuses only drift.
 
 
@@ -25,10 +27,11 @@ def review(ledger: Ledger, lead: int) -> bool:
     group = gather(ledger, lead)
     if verdict["reason"] == Reason.UNPLACED:
         return _join_if_corroborated(ledger, group)
-    needed = 0.0 if ledger.bench["final"] else CONVINCING
+    waited = ledger.bench["final"] or ledger.bench["updates"] - verdict["arrived"] >= PATIENCE
+    needed = 0.0 if waited else CONVINCING
     belief = ledger.test(lead) + group.support - verdict["reversals"]
     if ledger.noise["samples"][CLOSURE] < FEW_SAMPLES and verdict["square"] > 100:
-        needed *= 2
+        needed += CONVINCING
     plausible, conflicts = belief > needed, verdict["sigmas"] > 3
     strong = group.support > AGAINST_ODOMETRY
     loss, resisting = 0.0, list[np.ndarray]()
@@ -93,33 +96,30 @@ def _overrule(ledger: Ledger, group: Group) -> bool:
     return slipped is not None
 
 
-def close_cases(ledger: Ledger, most: int = 24) -> bool:
-    """The closing review: hear the likeliest of the closures that are still not accepted."""
-    verdicts = ledger.verdicts
-    rows = ledger.docket()
-    rows = rows[
-        (verdicts["kind"][rows] == CLOSURE)
-        & (verdicts["status"][rows] != ACCEPTED)
-        & ~verdicts["settled"][rows]
-    ]
-    unplaced = verdicts["reason"][rows] == Reason.UNPLACED
-    changed = _join_best(ledger, rows[unplaced])
-    if ledger.bench["gate"] != EVIDENCE:
-        return changed
-    rows = rows[~unplaced & (verdicts["reason"][rows] != Reason.WILD)]
+def open_cases(ledger: Ledger, latest: int | None = None) -> np.ndarray:
+    """The first refused closure of each run, those likeliest to be true first."""
+    verdicts, rows = ledger.verdicts, ledger.docket(latest)
+    rows = rows[(verdicts["status"][rows] != ACCEPTED) & (verdicts["kind"][rows] == CLOSURE)]
+    if not len(rows) or ledger.bench["gate"] != EVIDENCE:
+        return rows[:0]
+    rows = rows[~verdicts["settled"][rows] & (verdicts["reason"][rows] != Reason.UNPLACED)]
     _, first, sizes = np.unique(verdicts["run"][rows], return_index=True, return_counts=True)
     rows = rows[first]
-    promise = np.log(sizes) - np.log(
-        verdicts["distance"][rows] / max(ledger.bench["spread"], 1.0)
-        + verdicts["angle"][rows] / np.pi
-        + 1e-3
-    )
-    for lead in rows[np.argsort(-promise, kind="stable")[:most]]:
-        changed |= review(ledger, lead)
-    return changed
+    misses = verdicts["distance"][rows] / max(ledger.bench["spread"], 1.0) + verdicts["angle"][rows]
+    promise = 2 * np.log(sizes) - np.log(misses + 0.01)
+    hopeful = (sizes > 2) | (verdicts["reason"][rows] != Reason.WILD)
+    return rows[hopeful][np.argsort(-promise[hopeful], kind="stable")]
 
 
-def _join_best(ledger: Ledger, rows: np.ndarray, most: int = 400) -> bool:
+def close_cases(ledger: Ledger) -> None:
+    """The closing review: join what can be joined, and hear the likeliest open cases."""
+    rows = ledger.docket()
+    _join_best(ledger, rows[ledger.verdicts["reason"][rows] == Reason.UNPLACED])
+    for lead in open_cases(ledger)[:CLOSING_CASES]:
+        review(ledger, lead)
+
+
+def _join_best(ledger: Ledger, rows: np.ndarray, most: int = 400) -> None:
     """Join segments that are still apart, the best corroborated first."""
     verdicts = ledger.verdicts
     _, first, sizes = np.unique(verdicts["run"][rows], return_index=True, return_counts=True)
@@ -127,12 +127,10 @@ def _join_best(ledger: Ledger, rows: np.ndarray, most: int = 400) -> bool:
     groups = sorted(
         (gather(ledger, lead, len(verdicts)) for lead in leads), key=lambda group: -group.standing
     )
-    changed = False
     for group in groups:
         if (
             len(group.rows) > 1
             and verdicts["status"][group.lead] == PENDING
             and ledger.apart(group.lead)
         ):
-            changed |= _join_if_corroborated(ledger, group)
-    return changed
+            _join_if_corroborated(ledger, group)

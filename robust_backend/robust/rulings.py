@@ -46,6 +46,7 @@ def rule(court: Court, row: int, status: int, reason: int, weight: float) -> Non
     verdict.status = status
     verdict.reason = reason
     bench.first_changed = min(bench.first_changed, row)
+    held = court.state.edges[row].weight > 0.1
     if weight != court.state.edges[row].weight:
         set_weight(court.state, row, weight)
         bench.dirty = True
@@ -63,10 +64,10 @@ def rule(court: Court, row: int, status: int, reason: int, weight: float) -> Non
     if verdict.entry_leverage > FAR:
         noise.far_accepts += -1 if was_accepted else 1
     far = max(verdict.leverage, verdict.entry_leverage) > FAR
-    if far and was_accepted:
+    if far and held:
         bench.epoch += 1
     moved = verdict.kind == CLOSURE and (verdict.distance > 0.5 or verdict.angle > 0.05)
-    if far and (was_accepted or moved):
+    if far and (held if was_accepted else moved):
         rescan(bench)
 
 

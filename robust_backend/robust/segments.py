@@ -86,7 +86,7 @@ def regroup(ledger: Ledger) -> None:
     )
     segments["frame"] = np.where(earthed, EARTH, labels)
     for segment in np.flatnonzero((holds != segments["hold"]).any((1, 2))):
-        solver.hold(segment, holds[segment])
+        solver.hold(int(segment), holds[segment])
         ledger.bench["dirty"] = True
 
 

@@ -8,7 +8,7 @@ from robust_backend.geometry import group
 from robust_backend.geometry.se2 import Components
 from robust_backend.robust.evidence import assess, reach_of, spare_findings
 from robust_backend.robust.tables import ACCEPTED, CLOSURE, PENDING, REJECTED, Court
-from robust_backend.solver.jit import Record, entry, fixed, fixed_row, inner, leaf, store
+from robust_backend.solver.jit import Record, entry, fixed, fixed_row, inner, leaf, store, wide
 from robust_backend.solver.marginals import add_square, begin, project, seed_carried, unwhiten_row
 from robust_backend.solver.residuals import dot
 from robust_backend.solver.substitution import current, parent_of
@@ -22,7 +22,7 @@ AGREES = 2.0  # log-odds from which one closure counts as agreeing with another
 @leaf
 def oriented(edge: Record, poses: np.ndarray, segments: np.ndarray) -> tuple[int, int]:
     """An edge's ends in an order that all edges between the same two parts share."""
-    source, target = np.int64(edge.source), np.int64(edge.target)
+    source, target = wide(edge.source), wide(edge.target)
     first, second = poses[source].segment, poses[target].segment
     if (segments[first].frame, first, source) < (segments[second].frame, second, target):
         return source, target
@@ -131,14 +131,12 @@ def find_partner(court: Court, row: int) -> tuple[int, bool]:
     goal = group.compose(fixed(verdict.correction), pose)
     reach = reach_of(edges[row], poses, tracks, bench)
     partner, least = NONE, 0.4
+    unlike = REJECTED if verdict.status == ACCEPTED else ACCEPTED
     for place in range(verdict.place - 1, max(verdict.place - WINDOW, 0) - 1, -1):
-        name = np.int64(verdicts[place].docket)
+        name = wide(verdicts[place].docket)
         other = verdicts[name]
-        if other.kind != CLOSURE or (other.status == ACCEPTED) != (verdict.status == ACCEPTED):
-            if not (
-                verdict.status == ACCEPTED and other.kind == CLOSURE and other.status == PENDING
-            ):
-                continue
+        if other.kind != CLOSURE or other.status == unlike:
+            continue
         theirs = oriented(edges[name], poses, segments)
         near = _is_near(ends[0], theirs[0], poses, tracks) and _is_near(
             ends[1], theirs[1], poses, tracks
@@ -173,7 +171,7 @@ def find_witnesses(court: Court, row: int, depth: int, witnesses: np.ndarray) ->
         place = verdicts[row].place + (turn // 2 if turn % 2 else -(turn // 2))
         if not 0 <= place < bench.heard:
             continue
-        name = np.int64(verdicts[place].docket)
+        name = wide(verdicts[place].docket)
         if not _is_candidate(verdicts[name]):
             continue
         theirs = oriented(edges[name], poses, segments)

@@ -23,7 +23,7 @@ EVIDENCE, CHI_SQUARE, NO_GATE = range(len(GATES))
 LOCATED, LEVELLED = 1, 2  # bits of a segment's `references`
 
 # What `gate.judge` asks of Python. From REVIEW on, they concern the row `bench.subject`.
-DONE, SOLVE, LEARN, REVIEW, STRAIN, JOIN, PLACE = range(7)
+DONE, SOLVE, LEARN, REFLECT, REVIEW, STRAIN, JOIN, PLACE = range(8)
 
 BINS, UNIT_BIN = 38, 21  # bin k of a noise histogram is the variance factor exp(k - UNIT_BIN)
 GRADE_LIMITS = (0.1, 0.3, 0.7, 1.2, 1.8, 2.5, 3.3, 4.2, 5.2, 6.3, 7.5, 9.0)  # of leverage
@@ -164,10 +164,12 @@ def bench_type(dof: int, width: int) -> np.dtype:
             ("docket_size", "i8"),
             ("heard", "i8"),
             ("updates", "i8"),
+            ("reflect_at", "i8"),  # the update at which open cases are next taken up
             ("poses_seen", "i8"),
             ("subject", "i8"),
             ("epoch", "i8"),  # rises when old verdicts may have lost their grounds
             ("credit", "i8"),  # visits that the audit may make
+            ("debt", "i8"),  # cliques of work by which visits to old edges overspent
             ("recent_cursor", "i8"),
             ("global_cursor", "i8"),
             ("odometry_cursor", "i8"),

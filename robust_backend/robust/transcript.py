@@ -153,7 +153,8 @@ class Transcript:
             events.append(
                 Event(
                     row,
-                    *pairs[place],
+                    pairs[place][0],
+                    pairs[place][1],
                     kind,
                     name,
                     previous,
@@ -210,7 +211,7 @@ class Transcript:
             information[verdicts["kind"] <= CLOSURE] += np.diag([0, 0, 1e6, 1e6, 1e6, 0])
         information[verdicts["unstated"]] = np.nan
         measurements = self._lifted(measurements)
-        for row in np.flatnonzero((verdicts["kind"] == GRAVITY) & ledger.valid()):
+        for row in np.flatnonzero((verdicts["kind"] == GRAVITY) & ledger.valid()).tolist():
             measurements[row, :3], offsets[row] = offsets[row], 0.0
             information[row] = np.diag([0, 0, 0, 1, 1, 0]) * information[row, 0, 0]
         for row, (_, measurement, stated) in self._refused.items():

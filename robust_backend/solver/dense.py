@@ -78,7 +78,7 @@ def _factor_rows(fronts: np.ndarray, corner: int, stride: int, count: int) -> No
 def _blas_update(
     fronts: np.ndarray, front: int, side: int, begin: int, end: int, tally: Record
 ) -> None:
-    """Subtract rows begin..end from all that follow. Fortran sees our upper triangle as its lower."""
+    """Subtract rows begin..end from all that follow. To Fortran our upper triangle is the lower."""
     tally.blas_sizes[0] = side - end
     tally.blas_sizes[1] = end - begin
     tally.blas_sizes[2] = side

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.geometry import group
-from robust_backend.solver.jit import entry, fixed, store
+from robust_backend.solver.jit import entry, fixed, store, wide
 from robust_backend.solver.marginals import begin, probe, project, seed
 from robust_backend.solver.residuals import chi_square, linear_error, linearise, residual
 from robust_backend.solver.substitution import current, solve_pose
@@ -30,7 +30,7 @@ def set_weights(state: State, rows: np.ndarray, weights: np.ndarray) -> None:
 def doom_poses(state: State, indices: np.ndarray) -> None:
     """Have the next factorisation redo these poses' cliques."""
     for index in indices:
-        doom(state.cliques, state.tally[0], np.int64(state.poses[index].clique))
+        doom(state.cliques, state.tally[0], wide(state.poses[index].clique))
 
 
 @entry
@@ -70,7 +70,7 @@ def move_points(state: State, points: np.ndarray) -> None:
 
 @entry
 def whitened_rows(state: State, item: int, of_edge: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Y for an edge's error or for a pose, as the poses where it is not zero and a block for each."""
+    """Y for an edge's error or for a pose: the poses where it is not zero, and their blocks."""
     poses, tally = state.poses, state.tally[0]
     dof = len(tally.product)
     if of_edge:
@@ -113,7 +113,7 @@ def linear_errors(state: State, rows: np.ndarray, errors: np.ndarray) -> None:
     poses = state.poses
     for place in range(len(rows)):
         edge = state.edges[rows[place]]
-        solve_pose(state, np.int64(edge.source))
-        solve_pose(state, np.int64(edge.target))
+        solve_pose(state, wide(edge.source))
+        solve_pose(state, wide(edge.target))
         for k in range(len(edge.error)):
             errors[place, k] = linear_error(edge, poses, k)

@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_backend.geometry import group
 from robust_backend.solver.fronts import factor_sequence
-from robust_backend.solver.jit import Record, entry, fixed, inner, leaf, store
+from robust_backend.solver.jit import Record, entry, fixed, inner, leaf, store, wide
 from robust_backend.solver.residuals import estimate
 from robust_backend.solver.substitution import parent_of, solve_clique
 from robust_backend.solver.tables import NONE, State
@@ -52,12 +52,12 @@ def _relinearise(pose: Record, edges: np.ndarray, cliques: np.ndarray, tally: Re
     for k in range(len(pose.delta)):
         pose.delta[k] = 0.0
         pose.swept[k] = 0.0
-    doom(cliques, tally, np.int64(pose.clique))
+    doom(cliques, tally, wide(pose.clique))
     end = pose.first_end
     while end != NONE:
         edge = edges[end // 2]
         edge.stale = True
-        doom(cliques, tally, np.int64(edge.clique))
+        doom(cliques, tally, wide(edge.clique))
         end = edge.next_end[end % 2]
 
 
@@ -97,7 +97,7 @@ def _sweep(state: State) -> None:
     fronts, members, work = state.fronts, state.members, state.work
     tally.clock += 1
     tally.since_sweep = 0
-    stack, strays = np.int64(NONE), np.int64(NONE)
+    stack, strays = wide(NONE), wide(NONE)
     while tally.first_unswept != NONE:
         pose = poses[tally.first_unswept]
         pose.unswept = False

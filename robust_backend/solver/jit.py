@@ -27,6 +27,8 @@ _PRIVATE = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 # Indexing with an unsigned number skips the test for negative indices, which stops vectorising.
 at: Any = numba.uint64
+# Tables hold narrow integers. Widening an argument keeps its function to one compiled signature.
+wide: Any = numba.int64
 
 
 def _cache_directory() -> str:
@@ -66,7 +68,7 @@ def entry(function: Function) -> Function:
     try:
         dispatcher.enable_caching()
         # numba numbers its files, so processes that compile 2D and 3D at once could swap them.
-        files = dispatcher._cache._cache_file  # type: ignore[attr-defined]
+        files = dispatcher._cache._cache_file
         files._data_name = lambda _: f"{function.__module__}.{function.__name__}-{uuid4().hex}.nbc"
     except RuntimeError:  # nowhere is writable, so each start compiles
         pass

@@ -14,10 +14,12 @@ import numpy as np
 from robust_backend.geometry import group
 from robust_backend.geometry.se2 import Components
 from robust_backend.solver.dense import read_block, subtract_product
-from robust_backend.solver.jit import Record, at, fixed, fixed_row, inner, leaf
+from robust_backend.solver.jit import Record, at, fixed, fixed_row, inner, leaf, wide
 from robust_backend.solver.residuals import dot, estimate, linear_error, linearise
 from robust_backend.solver.substitution import parent_of, solve_pose
 from robust_backend.solver.tables import NONE, RELATIVE, WORLD, State
+
+FADED = 1e-8
 
 
 @leaf
@@ -25,6 +27,7 @@ def begin(tally: Record) -> None:
     tally.clock += 1
     tally.seed_count = 0
     for row in range(len(tally.product)):
+        tally.twist[row] = 0.0
         for column in range(len(tally.product)):
             tally.product[row, column] = 0.0
 
@@ -151,13 +154,27 @@ def _project_clique(
             block = read_block(work, place, side, 1)
             subtract_product(work, place + 3, block, fronts, corner + 3, side, side - pivot - 4)
     for slot in range(skipped, clique.size):
-        index = np.int64(members[at(clique.members + slot)])
+        index = wide(members[at(clique.members + slot)])
         pose = poses[at(index)]
         for row in range(dof):
             for k in range(dof):
                 pose.column[row, k] = work[at(row * side + dof * slot + k)]
         if slot < clique.pivots:
             _accumulate(pose, tally, index)
+
+
+@leaf
+def _has_faded(clique: Record, work: np.ndarray, tally: Record) -> bool:
+    """Is what a clique hands to its parent negligible? A local error's fades as it climbs."""
+    dof, faded = len(tally.product), True
+    side = dof * clique.size + 1
+    for row in range(dof):
+        largest = 0.0
+        for column in range(dof * clique.pivots, side - 1):
+            largest = max(largest, abs(work[at(row * side + column)]))
+        tally.twist[row] = max(tally.twist[row], largest)
+        faded &= largest <= FADED * tally.twist[row]
+    return faded
 
 
 @inner
@@ -179,9 +196,11 @@ def project(state: State) -> None:
         if lowest == NONE:
             return
         _project_clique(cliques[lowest], fronts, members, poses, work, tally)
+        tally.climbed += 1
+        faded = _has_faded(cliques[lowest], work, tally)
         for path in range(tally.seed_count):
             if tally.seeds[path] == lowest:
-                tally.seeds[path] = cliques[lowest].parent
+                tally.seeds[path] = NONE if faded else cliques[lowest].parent
 
 
 @leaf
@@ -199,11 +218,11 @@ def _seed_edge(poses: np.ndarray, tally: Record, edge: Record) -> None:
         for k in range(dof):
             tally.error[k] = dot(fixed_row(edge.whitener, k), twist)
         here = fixed(target.point)
-        seed_carried(poses, tally, np.int64(edge.target), edge, group.between(here, here), 1.0)
+        seed_carried(poses, tally, wide(edge.target), edge, group.between(here, here), 1.0)
         seed_carried(
             poses,
             tally,
-            np.int64(edge.source),
+            wide(edge.source),
             edge,
             group.between(here, fixed(source.point)),
             -1.0,
@@ -217,15 +236,15 @@ def _seed_edge(poses: np.ndarray, tally: Record, edge: Record) -> None:
         for row in range(dof):
             for column in range(dof):
                 tally.rows[row, column] = edge.jacobians[end, row, column]
-        seed(poses, tally, np.int64(edge.target if end else edge.source))
+        seed(poses, tally, wide(edge.target if end else edge.source))
 
 
 @inner
 def probe(state: State, row: int) -> None:
-    """Leave an edge's whitened error in `tally.error`, and the map's covariance of it in `product`."""
+    """Leave an edge's whitened error in `tally.error`, and its covariance in `tally.product`."""
     edge, tally = state.edges[row], state.tally[0]
-    solve_pose(state, np.int64(edge.source))
-    solve_pose(state, np.int64(edge.target))
+    solve_pose(state, wide(edge.source))
+    solve_pose(state, wide(edge.target))
     begin(tally)
     _seed_edge(state.poses, tally, edge)
     project(state)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from robust_backend.solver.jit import Record, at, inner, leaf
+from robust_backend.solver.jit import Record, at, inner, leaf, wide
 from robust_backend.solver.tables import NONE
 
 AMALGAMATE = 8  # the narrowest separator whose clique may be merged into its parent
@@ -249,7 +249,7 @@ def order(
             bucket += 1
         if used + count > len(members):
             members = enlarged(members, used, used + count)
-        pivot = np.int64(variables[bucket].after)
+        pivot = wide(variables[bucket].after)
         child = _widest_child(variables[pivot], elements, incidence, given)
         bucket = min(
             bucket, _eliminate(variables, count, elements, members, incidence, pivot, new, used)

@@ -77,3 +77,11 @@ def linear_error(edge: Record, poses: np.ndarray, k: int) -> float:
         total += edge.jacobians[0, k, column] * source.delta[column]
         total += edge.jacobians[1, k, column] * target.delta[column]
     return total
+
+
+@leaf
+def linear_square(edge: Record, poses: np.ndarray) -> float:
+    total = 0.0
+    for k in range(len(edge.error)):
+        total += linear_error(edge, poses, k) ** 2
+    return total

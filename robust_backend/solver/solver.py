@@ -83,14 +83,14 @@ class Solver:
         self.tally["segments"] += 1
         return index
 
-    def hold(self, segment: int, information: np.ndarray | float) -> None:
+    def hold(self, segment: int, information: np.ndarray) -> None:
         """Change how firmly a segment's first pose is held."""
         record = self.segments[segment]
-        record["hold"] = information * np.eye(self.dof) if np.isscalar(information) else information
+        record["hold"] = information
         entries.doom_poses(self.state, np.array([record["root"]], np.int64))
 
     def move(self, members: np.ndarray, transform: np.ndarray) -> None:
-        """Move whole components, given as a mask of poses. Their edges need no new linearisation."""
+        """Move whole components, given as a mask of poses. Their edges stay linearised."""
         points = self.poses["point"]
         points[members] = arrays.compose(transform, points[members])
 

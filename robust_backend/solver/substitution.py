@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_backend.geometry import group
 from robust_backend.geometry.se2 import Components
-from robust_backend.solver.jit import Record, at, fixed, inner, leaf
+from robust_backend.solver.jit import Record, at, fixed, inner, leaf, wide
 from robust_backend.solver.residuals import estimate
 from robust_backend.solver.tables import NONE, WORLD, State
 
@@ -58,6 +58,7 @@ def solve_path(state: State, index: int) -> None:
     while True:
         solve_clique(cliques[index], fronts, members, poses, work)
         cliques[index].solved = version
+        state.tally[0].climbed += 1
         if index == goal:
             return
         index = cliques[index].toward
@@ -67,8 +68,8 @@ def solve_path(state: State, index: int) -> None:
 def parent_of(edge: Record, child: int) -> tuple[int, Components]:
     """The pose that an odometry edge created `child` from, and the child as seen from there."""
     if edge.target == child:
-        return np.int64(edge.source), fixed(edge.measurement)
-    return np.int64(edge.target), group.inverse(fixed(edge.measurement))
+        return wide(edge.source), fixed(edge.measurement)
+    return wide(edge.target), group.inverse(fixed(edge.measurement))
 
 
 @inner
@@ -77,7 +78,7 @@ def solve_pose(state: State, index: int) -> None:
     poses = state.poses
     pose = poses[index]
     base = poses[pose.base if pose.clique == NONE else index]
-    solve_path(state, np.int64(base.clique))
+    solve_path(state, wide(base.clique))
     if pose.clique == NONE and base.clique != NONE:
         delta = group.adjoint(
             group.between(fixed(pose.point), fixed(base.point)), fixed(base.delta)

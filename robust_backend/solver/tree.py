@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from robust_backend.solver.jit import Record, inner, leaf
+from robust_backend.solver.jit import Record, inner, leaf, wide
 from robust_backend.solver.ordering import ELEMENT, VARIABLE, enlarged, order
 from robust_backend.solver.tables import NONE, WORLD, State
 
@@ -41,7 +41,7 @@ def _anticipate(poses: np.ndarray, cliques: np.ndarray, tally: Record, index: in
     for step in range(reach + 1):
         neighbour = min(max(index + (step if stride > 0 else -step), 1), tally.poses - 1)
         poses[neighbour].recent = tally.version + 2 + 2 * step
-        doom(cliques, tally, np.int64(poses[neighbour].clique))
+        doom(cliques, tally, wide(poses[neighbour].clique))
 
 
 @inner
@@ -50,7 +50,7 @@ def set_weight(state: State, row: int, weight: float) -> None:
     poses, cliques, tally, edge = state.poses, state.cliques, state.tally[0], state.edges[row]
     edge.weight = weight
     if edge.clique != NONE:
-        doom(cliques, tally, np.int64(edge.clique))
+        doom(cliques, tally, wide(edge.clique))
     elif weight > 0 and not edge.waiting:
         edge.waiting = True
         edge.stale = True
@@ -58,13 +58,13 @@ def set_weight(state: State, row: int, weight: float) -> None:
         tally.first_waiting = row
         for end in range(1 if edge.source == WORLD else 0, 2):
             pose = poses[edge.target if end else edge.source]
-            doom(cliques, tally, np.int64(pose.clique))
+            doom(cliques, tally, wide(pose.clique))
             if not edge.linked:
                 edge.next_end[end] = pose.first_end
                 pose.first_end = 2 * row + end
         edge.linked = True
         if edge.source != WORLD and abs(edge.source - edge.target) > NEWEST:
-            _anticipate(poses, cliques, tally, np.int64(min(edge.source, edge.target)))
+            _anticipate(poses, cliques, tally, wide(min(edge.source, edge.target)))
 
 
 @leaf
@@ -194,10 +194,10 @@ def _dismantle(state: State, elements: np.ndarray, members: np.ndarray) -> tuple
         state.members,
         state.tally[0],
     )
-    edge_count = _list_edges(elements, members, np.int64(0), tally.first_waiting, edges, poses)
+    edge_count = _list_edges(elements, members, wide(0), tally.first_waiting, edges, poses)
     index = tally.first_doomed
     while index != NONE:
-        first = np.int64(cliques[index].first_edge)
+        first = wide(cliques[index].first_edge)
         edge_count = _list_edges(elements, members, edge_count, first, edges, poses)
         index = cliques[index].next_listed
     count, used, index = edge_count, 2 * edge_count, tally.first_doomed
@@ -312,4 +312,4 @@ def rebuild_top(state: State) -> None:
     _link(elements[:total], edge_count, edges, cliques)
     state.sequence = sequence[:length]
     dof = len(tally.product)
-    state.work = enlarged(state.work, np.int64(0), dof * (dof * int(tally.widest) + 1))
+    state.work = enlarged(state.work, wide(0), dof * (dof * int(tally.widest) + 1))

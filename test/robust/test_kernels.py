@@ -45,7 +45,7 @@ def world():
 @pytest.mark.parametrize(
     ("method", "kernel"),
     [
-        *(("gnc", kernel) for kernel in ("truncated", "geman_mcclure", "tukey", "cauchy")),
+        *(("gnc", kernel) for kernel in ("truncated", "geman_mcclure", "dcs", "cauchy")),
         ("switchable", "none"),
         ("irls", "dcs"),
     ],
@@ -54,7 +54,7 @@ def test_classic_methods_mute_the_false_closures(world, method, kernel):
     result = solve(world.graph, Config(gate="none", method=method, kernel=kernel))
     true = (result.kinds == Kind.CLOSURE) & ~world.false
     assert result.weights[world.false].max() < 0.1
-    assert np.mean(result.weights[true] > 0.1) > 0.9
+    assert np.mean(result.weights[true] > 0.3) > 0.95
     assert Judge(world).error(result.poses) < 0.005
 
 

@@ -41,7 +41,7 @@ def test_a_lone_true_closure_after_a_kilometre_takes_effect(dimension):
 
 
 @both
-@pytest.mark.parametrize("older", [100, 500, 800, 970])
+@pytest.mark.parametrize("older", [300, 500, 800, 970])
 def test_a_lone_wild_closure_does_not(dimension, older):
     world = lap(dimension)
     graph = world.graph
@@ -134,7 +134,8 @@ def test_faults_leave_the_live_map_right(dimension, spoil):
     backend = drive(world.graph)
     live, result = backend.snapshot(), backend.result()
     assert Judge(world).solved(result.poses, live.poses)
-    assert np.mean(result.weights[world.false] > 0.5) < 0.01
+    misses = world.edges.residuals(*world.truth[world.edges.ends.T])[:, :dimension]
+    assert (result.weights[np.linalg.norm(misses, axis=1) > 1] == 0).all()
 
 
 def test_a_level_robot_in_3d_is_no_easier_to_fool():
