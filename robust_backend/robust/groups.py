@@ -8,9 +8,11 @@ import numpy as np
 
 from robust_backend.robust import support
 from robust_backend.robust.ledger import Ledger
+from robust_backend.robust.rates import LOOK_ALIKES
 
 SEARCHED = 2000  # the latest closures, among which witnesses and suspects are sought
 MOST_WITNESSES = 60
+SPOKESMEN = 5
 STRONGEST_WITNESS = 15.0  # log-odds
 
 
@@ -20,7 +22,7 @@ class Group:
 
     lead: int
     rows: np.ndarray
-    spokesmen: list[int]  # one from each run, the lead first
+    spokesmen: list[int]  # the lead, and one from each of the nearest other runs
     run_size: int  # of the lead's run
     independent: float  # log-odds from the other runs
     support: float  # those, and from the runs' lengths
@@ -38,13 +40,20 @@ def gather(ledger: Ledger, lead: int, depth: int = SEARCHED) -> Group:
     rows = np.r_[lead, found[:, 0]].astype(np.int64)
     runs = ledger.verdicts["run"][rows]
     size = int((runs == runs[0]).sum())
+    # A noisy run breaks into fragments, but nearly every closure around the lead still agrees.
+    crowd = 1 + int((found[:, 2] <= 1.5 * np.arange(1, len(rows))).sum())
     others = np.flatnonzero(runs[1:] != runs[0])
     others = others[np.argsort(-found[others, 1])]
     others = np.sort(others[np.unique(runs[1:][others], return_index=True)[1]])
     independent, count = _joint_evidence(found[others, 1], found[others, 2])
-    spokesmen = [int(lead), *rows[1 + others[:count]].tolist()]
+    spokesmen = [int(lead), *rows[1 + others[: min(count, SPOKESMEN)]].tolist()]
     return Group(
-        int(lead), rows, spokesmen, size, independent, independent + ledger.run_support(size)
+        int(lead),
+        rows,
+        spokesmen,
+        size,
+        independent,
+        independent + ledger.run_support(max(size, crowd if crowd > LOOK_ALIKES else 0)),
     )
 
 

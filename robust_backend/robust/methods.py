@@ -141,7 +141,8 @@ def converge(ledger: Ledger, reorder: bool = True) -> bool:
     objective = Reweighted(ledger)
     if objective.kernel == kernels.NONE or not len(objective.rows):
         objective.apply(solver, np.ones(len(objective.rows)))
-        return minimise(solver, Objective(), reorder=reorder)
+        tolerance = min(1e-9 * len(ledger.verdicts), 1e-6)  # small graphs can afford more digits
+        return minimise(solver, Objective(), tolerance, reorder=reorder)
     if method == "gnc":
         _graduate(ledger, objective)
     elif method == "switchable":

@@ -14,7 +14,7 @@ from robust_backend.robust.trial import CONVINCING, FEW_SAMPLES, PATIENCE
 INDEPENDENT = 5.0  # log-odds from other places, with which a group can join segments
 AGAINST_ODOMETRY = 7.0  # log-odds with which a group can overrule odometry, if the turn is small
 CLOSING_CASES = 24
-BEARABLE = 20.0  # log-likelihood that accepted closures may lose. Support excuses only drift.
+BEARABLE = 12.0  # log-odds that may count against what accepted closures would lose
 
 
 def review(ledger: Ledger, lead: int) -> bool:
@@ -51,7 +51,7 @@ def review(ledger: Ledger, lead: int) -> bool:
     proven = group.support > AGAINST_ODOMETRY + 6 * verdict["angle"] and len(group.rows) > 2
     if conflicts and proven and loss < 0.35 * strain and _overrule(ledger, group):
         return True
-    if plausible and loss < min(belief + 10, BEARABLE):
+    if plausible and loss < 2 * min(belief, BEARABLE) + 10:
         _admit(ledger, group, Reason.SUPPORTED)
         return True
     return False

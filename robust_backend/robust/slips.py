@@ -100,7 +100,7 @@ def _likeliest(ledger: Ledger, rows: np.ndarray, rough: bool) -> tuple[int | Non
     most = np.argsort(-strain, kind="stable")[:CANDIDATES]
     rows = rows[most[strain[most] >= 0.02 * strain.max(initial=0.0)]]
     scale = ledger.noise["scale"][CLOSURE]
-    if not len(rows) or _most_relief(ledger, rows) < 3 * PROOF * scale:
+    if not len(rows) or not _could_explain(ledger, rows, excess):
         return None, 1.0, 0.0
     leverages, errors = solver.leverages(rows)
     redundancy = np.eye(dof) - leverages
@@ -132,12 +132,15 @@ def _likeliest(ledger: Ledger, rows: np.ndarray, rough: bool) -> tuple[int | Non
     return int(rows[place]), float(weight), relief_
 
 
-def _most_relief(ledger: Ledger, rows: np.ndarray) -> float:
-    """The most strain that cutting an edge removes. All of a chain are alike, so a few will do."""
+def _could_explain(ledger: Ledger, rows: np.ndarray, strain: float) -> bool:
+    """Would cutting any edge relieve enough? All of a chain are alike, so a few tests will do."""
+    scale = ledger.noise["scale"][CLOSURE]
     places = np.unique(np.geomspace(1, len(rows), 24).astype(int)) - 1
     leverages, errors = ledger.solver.leverages(rows[places])
     redundancy = (1 + 1e-9) * np.eye(ledger.solver.dof) - leverages
-    return float((errors * np.linalg.solve(redundancy, errors[..., None])[..., 0]).sum(1).max())
+    relief = (errors * np.linalg.solve(redundancy, errors[..., None])[..., 0]).sum(1).max()
+    freedom = len(rows) * np.trace(redundancy, axis1=1, axis2=2).mean()
+    return bool(relief > max(3 * PROOF * scale, EXPLAINS / 3 * (strain - 2 * scale * freedom)))
 
 
 def _stands_out(ledger: Ledger, row: int, relief: float) -> bool:
