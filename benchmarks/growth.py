@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from argparse import Namespace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 
 from benchmarks import ours
 from benchmarks.cases import simulated
+from benchmarks.memory import resident_megabytes
 from benchmarks.solvers import attempt, in_child
 from benchmarks.table import row
 from robust_backend import Config, Graph, Kind
@@ -69,15 +69,10 @@ def _cost(graph: Graph, config: Config) -> Cost:
     """Runs in a fresh process, whose memory holds nothing from earlier cases."""
     warm_up(graph.dimension)
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
-    before = _megabytes("VmRSS")
+    before = resident_megabytes()
     answer = ours.online(graph, config)
-    peak = _megabytes("VmHWM")
+    peak = resident_megabytes(peak=True)
     assert answer.updates is not None
     accepted = answer.accepted[graph.kinds == Kind.CLOSURE].mean()
     worst_ms = 1e3 * answer.updates.max()
     return Cost(answer.seconds, answer.p99_ms, worst_ms, max(peak - before, 0.1), peak, accepted)
-
-
-def _megabytes(name: str) -> float:
-    (kilobytes,) = re.findall(rf"{name}:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return int(kilobytes) * 1024 / 1e6

@@ -21,6 +21,7 @@ from nav_msgs.msg import Odometry
 from nav_msgs.msg import Path as PathMessage
 from rclpy.serialization import deserialize_message
 
+from benchmarks.memory import resident_megabytes
 from benchmarks.table import row
 from robust_backend import Config, simulation
 from robust_backend.batch import warm_up
@@ -194,8 +195,7 @@ def memory(folder: Path, options: argparse.Namespace) -> None:
                     bench.player.publish(message.topic, message.data)
                 bench.client.wait_until_received(bench.player.sent)
             bench.client.trigger("optimize")
-            status = Path(f"/proc/{bench.process.child.pid}/status").read_text()
-            resident = int(status.partition("VmRSS:")[2].split()[0]) / 1e3
+            resident = resident_megabytes(bench.process.child.pid)
             keyframes = bench.client.values("input")["keyframes"]
             row(f"{options.hours * eighth / 8:g}", keyframes, resident)
 

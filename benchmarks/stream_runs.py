@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.memory import resident_megabytes
 from benchmarks.table import row
 from robust_backend import Config
 from robust_backend.batch import warm_up
@@ -55,10 +56,6 @@ def time_replay(folder: Path, hours: float, spacing: float) -> None:
     summary = json.loads((folder / "out" / "summary.json").read_text())
     row("", "keyframes", "edges", "pipeline s", "process s", "user CPU s")
     row(f"replay {hours:g} h", summary["poses"], summary["edges"], summary["seconds"], seconds, cpu)
-
-
-def resident_megabytes() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def then_parked(messages: Iterator[Timed], hours: float) -> Iterator[Timed]:
