@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ class Backend:
         self._transcript = Transcript(ledger, self.dimension)
         self._rows: dict[int, int] = {}  # the solver's row for each id
         self._edges = 0
+        self._odometry_scale_known = odometry_scale_known
         self._add_edge = direct(add_edge, ledger.court, 0, 0, 0)
         self._staged = tuple(ledger.bench[name] for name in ("measurement", "information", "arm"))
 
@@ -85,6 +87,8 @@ class Backend:
         if i not in rows and j not in rows and i != j:
             _checked_id(j)
             _shaped(measurement, (self._width,), "a measurement")
+            if information is not None:
+                _shaped(information, (self._dof, self._dof), "information")
             self.add_pose(
                 i, self.pose(self._transcript.ids[-1]) if rows else arrays.identity(self.dimension)
             )
@@ -113,6 +117,8 @@ class Backend:
         pose = _shaped(pose, (self._width,), "a pose")
         information = _shaped(information, (self._dof, self._dof), "information")
         side = self.dimension
+        if not self._rows:
+            self.add_pose(i, arrays.identity(side))
         if not information[side:].any() and np.isfinite(pose).all():
             turn = arrays.rotation_matrices(
                 np.r_[pose[:3], pose[3:] / (np.linalg.norm(pose[3:]) or 1)]
@@ -206,7 +212,7 @@ class Backend:
         """Change the settings. A new gate judges every edge again, at the next update."""
         if config.planar != self.config.planar:
             raise InputError("planar is fixed at the start")
-        overrides.configure(self._ledger, config)
+        overrides.configure(self._pipeline, config)
 
     def update(self) -> None:
         """Judge what is new, review a little of what is old, and re-optimise incrementally."""
@@ -223,6 +229,8 @@ class Backend:
 
     def joint_covariance(self, *pose_ids: int) -> np.ndarray:
         """The joint marginal of some poses, a block for each."""
+        if not pose_ids:
+            raise InputError("name at least one pose")
         covariance = self._solver.pose_covariance([self._row(pose_id) for pose_id in pose_ids])
         covariance *= self._ledger.noise["scale"][CLOSURE]
         return embedding.lift_matrices(covariance, embedding.FLAT) if self._planar else covariance
@@ -250,7 +258,7 @@ class Backend:
 
     def graph(self) -> Graph:
         """All that was added, with the current poses as its vertices."""
-        return self._transcript.graph()
+        return replace(self._transcript.graph(), odometry_scale_known=self._odometry_scale_known)
 
     def _row(self, pose_id: int) -> int:
         try:

@@ -12,7 +12,7 @@ from robust_backend import embedding
 from robust_backend.config import Config
 from robust_backend.errors import InputError
 from robust_backend.geometry import arrays
-from robust_backend.graph import Graph
+from robust_backend.graph import Graph, Kind
 from robust_backend.result import Result
 from robust_backend.robust import methods, overrides, segments
 from robust_backend.robust.checks import LONGEST, add_edges
@@ -42,6 +42,7 @@ class Arrivals:
             np.asarray(graph.pairs, np.uint64).reshape(-1, 2),
             np.asarray(graph.kinds, np.uint8),
         )
+        _check_shapes(graph, len(pairs))
         ids, index = np.unique(
             np.r_[pairs.ravel(), np.asarray(graph.vertex_ids, np.uint64)], return_inverse=True
         )
@@ -53,6 +54,8 @@ class Arrivals:
         # A pose with no odometry at all hangs from its closure to the nearest earlier pose.
         rows = np.lexsort((np.where(chained[late], 0, -early), early == late, kinds, late))
         creates = ~chained
+        if graph.overrides is not None:
+            creates[late[graph.overrides < 0]] = False  # a vetoed closure can carry no pose
         creates[late[kinds == ODOMETRY]] = True
         measurements, information = graph.measurements[rows], graph.information[rows]
         if planar:
@@ -66,6 +69,27 @@ class Arrivals:
         measurements = np.ascontiguousarray(measurements, float)
         information = np.ascontiguousarray(information, float)
         return cls(ids, rows, ends[rows], (kinds[rows], measurements, information, arms), creates)
+
+
+def _check_shapes(graph: Graph, edges: int) -> None:
+    """Compiled code trusts its arrays, and a Graph may have been put together by hand."""
+    if graph.dimension not in (2, 3):
+        raise InputError(f"dimension must be 2 or 3, not {graph.dimension!r}")
+    dof, width = (3, 3) if graph.dimension == 2 else (6, 7)
+    shapes = {
+        "measurements": (edges, width),
+        "information": (edges, dof, dof),
+        "kinds": (edges,),
+        "offsets": (edges, graph.dimension),
+        "overrides": (edges,),
+        "vertex_poses": (len(graph.vertex_ids), width),
+    }
+    for name, shape in shapes.items():
+        column = getattr(graph, name)
+        if column is not None and shape[0] and np.shape(column) != shape:
+            raise InputError(f"the graph's {name} must be {shape}, not {np.shape(column)}")
+    if np.asarray(graph.kinds, np.uint8).max(initial=0) > max(Kind):
+        raise InputError("the graph's kinds must be values of Kind")
 
 
 class Feeder:

@@ -55,7 +55,7 @@ def _reweight(court: Court, row: int) -> None:
     chi2 = chi_square(edge, present_error(state, edge))
     weight = weight_for(linear_square(edge, poses) if linear else chi2, verdict, noise, bench)
     if abs(weight - edge.weight) > 0.2 * max(weight, edge.weight):
-        bench.dirty |= abs(weight - edge.weight) > 0.5
+        bench.dirty |= abs(weight - edge.weight) > 0.5 or weight * edge.weight == 0
         bench.first_changed = min(bench.first_changed, row)
         set_weight(state, row, weight)
         if weight < 0.5:

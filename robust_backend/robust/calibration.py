@@ -15,8 +15,9 @@ from robust_backend.robust.tables import ACCEPTED, CLOSURE, ODOMETRY
 SAMPLE = 150  # edges of each family
 FEWEST = 12  # closures
 OVERWHELMING = 25.0  # a ratio of sigmas beyond which stated ones are overruled
-NOTABLE = 1.5  # the same for sigmas that were only ever a guess
+NOTABLE = 1.15  # the same for sigmas that were only ever a guess
 LOOSEST = 2.0  # the most that references, whose own errors drift, may loosen odometry
+EAGER = 1.5  # the estimate closes only part of the gap in a round, so each step goes further
 ROUNDS = 8
 
 
@@ -57,7 +58,7 @@ class Calibration:
             squares, redundancy = _sums(ledger, rows, SAMPLE).sum(1)
             room = LOOSEST / ledger.bench["stretch"][ODOMETRY, 0, 0]
             factor = min(np.sqrt((squares + 3) / (redundancy + 3)), room)
-            if factor < NOTABLE**0.5:
+            if factor < NOTABLE:
                 break
             _stretch(ledger, (ODOMETRY, 0), np.full(2, factor))
             ledger.solver.invalidate()
@@ -95,20 +96,28 @@ def _factors(
     sums: dict[tuple[int, int], np.ndarray], guessed: bool
 ) -> dict[tuple[int, int], np.ndarray]:
     """Factors on the sigmas of each family that is out of line with the most trusted one."""
-    base = min(
-        sums, key=lambda family: (family[1], -family[0])
-    )  # stated closures, if there are any
-    reference = sums[base][0].sum() / max(sums[base][1].sum(), 1e-9)
+    base = min(sums, key=lambda family: (family[1], -family[0]))  # stated closures, if any
+    squares, redundancy = sums[base].sum(1)
+    reference = squares / max(redundancy, 1e-9)
+    if guessed and base == (CLOSURE, 0):
+        reference **= redundancy / (redundancy + 4)  # few closures can hardly check each other
     factors = {}
     for family, (squares, redundancy) in sums.items():
-        if not family[1]:
+        if not family[1] and not (guessed and family[0] == ODOMETRY):
             squares, redundancy = np.full(2, squares.sum()), np.full(2, redundancy.sum())
         # A few imaginary edges that agree with the reference keep thin data from running away.
         factor = np.sqrt((squares / max(reference, 1e-30) + 0.5) / (redundancy + 0.5))
         limit = NOTABLE if family[1] or guessed else OVERWHELMING
         if reference > 1e-14 and np.abs(np.log(factor)).max() > np.log(limit):
-            factors[family] = factor
+            factors[family] = factor ** (EAGER if np.abs(np.log(factor)).max() < 1 else 1.0)
     return factors
+
+
+def undo(ledger: Ledger) -> None:
+    """Go back to the information as stated."""
+    for family in np.ndindex(2, 2):
+        _stretch(ledger, (family[0], family[1]), 1 / ledger.bench["stretch"][family])
+    ledger.solver.invalidate()
 
 
 def _stretch(ledger: Ledger, family: tuple[int, int], factor: np.ndarray) -> None:

@@ -147,7 +147,10 @@ def _find_repeat(edges: np.ndarray, verdicts: np.ndarray, row: int) -> int:
             distance, angle = group.lengths(
                 group.log(group.between(theirs, fixed(edge.measurement)))
             )
-            if distance + angle < 1e-11 and fixed(other.arm) == fixed(edge.arm):
+            same = distance + angle < 1e-11 and fixed(other.arm) == fixed(edge.arm)
+            for k in range(len(edge.error)):  # references may speak of different axes
+                same &= (other.whitener[k, k] > 0) == (edge.whitener[k, k] > 0)
+            if same:
                 return earlier
         earlier = verdicts[earlier].earlier
     return NONE
@@ -252,7 +255,7 @@ def add_edge(court: Court, source: int, target: int, kind: int) -> bool:
     else:
         verdict.status = UNHEARD
         verdict.reason = Reason.NOT_JUDGED.value
-        verdict.taught = _is_parked(edges, state.poses[later])
+        verdict.taught = verdict.parked = _is_parked(edges, state.poses[later])
         verdict.place = bench.docket_size
         verdicts[bench.docket_size].docket = row
         bench.docket_size += 1

@@ -91,7 +91,15 @@ def _unwhiten(edge: Record, values: np.ndarray) -> None:
 
 
 @leaf
-def _log_density_if_false(edge: Record, bench: Record, reach: float, square: float) -> float:
+def _is_flat(error: np.ndarray) -> bool:
+    """Planar data in space has no error in height, roll or pitch, so its test is planar."""
+    return len(error) == 6 and abs(error[2]) + abs(error[3]) + abs(error[4]) < 1e-9
+
+
+@leaf
+def _log_density_if_false(
+    edge: Record, bench: Record, reach: float, square: float, flat: bool
+) -> float:
     """The density of a false closure's error, in units of the innovation's own sigmas.
 
     A ground robot's false matches are as level as its true ones. So far as the route keeps to a
@@ -99,7 +107,7 @@ def _log_density_if_false(edge: Record, bench: Record, reach: float, square: flo
     """
     dof = len(bench.left_out)
     distance, angle = group.lengths(fixed(bench.left_out))
-    upright = np.argmax(bench.turning)
+    upright = 2 if flat else np.argmax(bench.turning)
     volume, area = 1.0, 1.0
     for k in range(dof):
         sigma = np.sqrt(bench.pivots[k]) / edge.whitener[k, k]
@@ -111,6 +119,8 @@ def _log_density_if_false(edge: Record, bench: Record, reach: float, square: flo
         return anywhere
     levelness = bench.turning[upright] / (bench.turning[0] + bench.turning[1] + bench.turning[2])
     level = false_closure_density(distance, angle, reach, wide(3)) + np.log(area)
+    if flat:
+        return level
     return max(anywhere, level + _best_fit(square, wide(3)) + 6 * np.log(levelness))
 
 
@@ -149,24 +159,27 @@ def assess(
     (I - wM)^-1 (I + (1 - w)M). The findings go to the verdict `out`, which gives the kind and rank.
     Returns False if nothing else checks the edge.
     """
-    dof, rank = len(tally.error), wide(out.rank)
+    dof = len(tally.error)
     _solve_shifted(bench, tally, 1 - weight, bench.post_fit)
     for k in range(dof):
         bench.pivots[k] = bench.factor[k, k] ** -2
     if not _solve_shifted(bench, tally, -weight, bench.left_out):
         return False
-    determinant = 1.0
-    for k in range(dof):
-        bench.pivots[k] *= bench.factor[k, k] ** 2
-        determinant *= bench.pivots[k]
-    leverage = np.log(determinant) / rank
-    square = abs(dot(fixed(bench.post_fit), fixed(bench.left_out))) / rank
-    if not np.isfinite(leverage + square):
-        return False
+    total = abs(dot(fixed(bench.post_fit), fixed(bench.left_out)))
     bench.strain = dot(fixed(bench.post_fit), fixed(bench.post_fit))
     _unwhiten(edge, bench.left_out)
+    flat = out.kind == CLOSURE and _is_flat(bench.left_out)
     if out.kind == CLOSURE:
-        if_false = _log_density_if_false(edge, bench, reach, square)
+        out.rank = 3 if flat else dof
+    rank, determinant = wide(out.rank), 1.0
+    for k in range(dof):
+        bench.pivots[k] *= bench.factor[k, k] ** 2
+        determinant *= 1.0 if flat and 2 <= k <= 4 else bench.pivots[k]
+    leverage, square = np.log(determinant) / rank, total / rank
+    if not np.isfinite(leverage + square):
+        return False
+    if out.kind == CLOSURE:
+        if_false = _log_density_if_false(edge, bench, reach, square, flat)
     else:
         if_false = _log_density_if_stray(edge, wide(out.kind), bench)
     out.distance, out.angle = group.lengths(fixed(bench.left_out))

@@ -54,6 +54,11 @@ class Ledger:
         start = 0 if latest is None else max(heard - latest, 0)
         return self.verdict_table["docket"][start:heard].astype(np.int64)
 
+    def accepted(self) -> np.ndarray:
+        """The accepted rows outside the chain of odometry, those that await a new hearing too."""
+        rows = self.verdict_table["docket"][: self.bench["docket_size"]].astype(np.int64)
+        return rows[self.verdicts["status"][rows] == ACCEPTED]
+
     def configure(self, config: Config) -> None:
         self.config, bench = config, self.bench
         # Between whole solves, a switch at its optimum acts as this kernel.
@@ -92,7 +97,7 @@ class Ledger:
         self.reopen()
 
     def reserve(self, poses: int, edges: int) -> None:
-        """Make room for this many rows in all. `room` is the least that either table then has."""
+        """Make room for this many rows in all."""
         if poses > MAX_POSES + 1 or edges > MAX_EDGES:
             raise InputError(f"a graph may hold {MAX_POSES:,} poses and {MAX_EDGES:,} edges")
         solver = self.solver
@@ -172,6 +177,7 @@ class Ledger:
             self.failures += 1
             latest = self.docket(1)
             latest = latest[self.verdicts["status"][latest] == ACCEPTED]
+            latest = latest[~self.verdicts["settled"][latest]]
             self.verdicts["settled"][latest] = True
             self.rule(latest, REJECTED, Reason.BROKE_SOLVER)
         solver.stay(solver.poses["point"].copy())

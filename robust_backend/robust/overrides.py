@@ -6,11 +6,10 @@ import numpy as np
 
 from robust_backend.config import Config
 from robust_backend.errors import InputError
-from robust_backend.robust import segments
-from robust_backend.robust.ledger import Ledger
+from robust_backend.robust import calibration, segments, slips
 from robust_backend.robust.pipeline import Pipeline
 from robust_backend.robust.tables import (
-    CLOSURE,
+    ACCEPTED,
     INVALID,
     ODOMETRY,
     PENDING,
@@ -52,38 +51,45 @@ def veto(pipeline: Pipeline, row: int) -> None:
     segments.part(ledger)
     ledger.reopen()
     ledger.solve()
+    slips.recheck(ledger)
+    ledger.solve()
 
 
-def configure(ledger: Ledger, config: Config) -> None:
+def configure(pipeline: Pipeline, config: Config) -> None:
     """Apply new settings. What the old ones decided is left to the next update to decide again."""
-    old, bench, verdicts = ledger.config, ledger.bench, ledger.verdicts
-    rows = ledger.docket()
-    rows = rows[~verdicts["settled"][rows]]
+    ledger = pipeline.ledger
+    old, verdicts = ledger.config, ledger.verdicts
     rejudge = (old.gate, old.learn_noise) != (config.gate, config.learn_noise)
-    if rejudge or (config.gate == "chi_square" and old.confidence != config.confidence):
-        ledger.rule(rows, PENDING, Reason.NOT_JUDGED)
-        ledger.configure(config)
-        ledger.forget_noise()
-        segments.part(ledger)
-        ledger.rule(rows, UNHEARD, Reason.NOT_JUDGED)
-        verdicts["run"][rows] = rows
-        ledger.noise["followers"] = 0
-        for name in ("reversals", "support", "reviewed", "taught", "in_burst"):
-            verdicts[name][rows] = 0
-        for name in ("heard", "recent_cursor", "global_cursor"):
-            bench[name] = 0
-        if len(verdicts):
-            ledger.solve()
-        return
+    rejudge |= config.gate == "chi_square" and old.confidence != config.confidence
+    if rejudge:
+        _forget_verdicts(pipeline)
     ledger.configure(config)
-    kept = (verdicts["kind"] == ODOMETRY) & (verdicts["reason"] != Reason.SLIPPED) & ledger.valid()
-    lightened = np.flatnonzero(
-        (kept | (verdicts["kind"] >= CLOSURE))
-        & (verdicts["status"] == 0)
-        & (ledger.solver.edges["weight"] < 1)
-    )
-    if not bench["kernel"] or old.robust_odometry != config.robust_odometry:
-        ledger.solver.set_weights(lightened, 1.0)
+    if rejudge:
+        ledger.forget_noise()
+    if rejudge or not ledger.bench["kernel"] or old.robust_odometry != config.robust_odometry:
+        light = (verdicts["status"] == ACCEPTED) & (ledger.solver.edges["weight"] < 1)
+        ledger.solver.set_weights(np.flatnonzero(light & (verdicts["reason"] != Reason.SLIPPED)), 1)
     if len(verdicts):
-        bench["dirty"] = True
+        ledger.solve()
         ledger.audit_all()
+
+
+def _forget_verdicts(pipeline: Pipeline) -> None:
+    """Put every edge that is open to review back before the gate."""
+    ledger = pipeline.ledger
+    verdicts, heard = ledger.verdicts, ledger.docket()
+    rows = heard[~verdicts["settled"][heard]]
+    ledger.rule(rows, PENDING, Reason.NOT_JUDGED)
+    segments.part(ledger)
+    ledger.rule(rows, UNHEARD, Reason.NOT_JUDGED)
+    slips.forget(ledger)
+    calibration.undo(ledger)
+    verdicts["run"][heard] = heard
+    for name in ("reversals", "support", "reviewed", "in_burst"):
+        verdicts[name][rows] = 0
+    verdicts["taught"][rows] = verdicts["parked"][rows]
+    for name in ("followers", "streak", "jump"):
+        ledger.noise[name] = 0
+    for name in ("heard", "recent_cursor", "global_cursor"):
+        ledger.bench[name] = 0
+    pipeline.restart()

@@ -38,13 +38,17 @@ class Pipeline:
         self.ledger, self.references = ledger, References(ledger)
         self._judge = direct(judge, ledger.court, True)
         self._calibration = calibration.Calibration(ledger, odometry_guessed)
+        self._samples = ledger.noise["statuses"][CLOSURE]
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget which searches have been made."""
         self._surprise = 0  # the latest closure that was accepted against expectation
         self._heard_after: dict[int, int] = {}  # by lead, the closures that had followed it
         self._recheck_at = 0.0
         self._spent = -np.inf  # on reviews
         self._calibrate_at = calibration.FEWEST
         self._recalibrate_at = 4 * calibration.FEWEST  # references
-        self._samples = ledger.noise["statuses"][CLOSURE]
 
     def update(self) -> None:
         ledger = self.ledger
@@ -79,6 +83,8 @@ class Pipeline:
         else:
             if ledger.bench["watch"] == 3:
                 self._surprise = row
+            if ledger.bench["dirty"]:
+                ledger.solve()
             if self._can_afford():
                 self._explain(self._surprise)
                 self._spent += 1
@@ -132,18 +138,24 @@ class Pipeline:
         ledger, bench = self.ledger, self.ledger.bench
         self.update()
         bench["final"] = True
-        if bench["references"]:
-            self.references.finish()
-        if bench["gate"] != NO_GATE:
-            ledger.solver.invalidate()  # a fresh ordering makes every test cheaper
-            ledger.solve()
-            bench["epoch"] += 1
-            for round_ in range(CLOSING_ROUNDS):
-                if not self._review_all(calibrate=round_ < 2):
-                    break
-            ledger.audit_all()
-        bench["final"] = False
+        try:
+            if bench["references"]:
+                self.references.finish()
+            if bench["gate"] != NO_GATE:
+                self._close()
+        finally:
+            bench["final"] = False
         return methods.converge(ledger)
+
+    def _close(self) -> None:
+        ledger = self.ledger
+        ledger.solver.invalidate()  # a fresh ordering makes every test cheaper
+        ledger.solve()
+        ledger.bench["epoch"] += 1
+        for round_ in range(CLOSING_ROUNDS):
+            if not self._review_all(calibrate=round_ < 2):
+                break
+        ledger.audit_all()
 
     def _review_all(self, calibrate: bool) -> bool:
         """One round of the closing review. Returns whether the map changed enough for another."""

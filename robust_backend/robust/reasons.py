@@ -84,7 +84,7 @@ def _odds(log_odds: float) -> str:
 
 def word(findings: Any, other: Sequence[int] | None) -> str:
     """One verdict as a sentence. `other` is the pair of ids of the edge that it mentions."""
-    distance, degrees = findings["distance"], np.degrees(findings["angle"])
+    distance, degrees = round(findings["distance"], 6), round(np.degrees(findings["angle"]), 6)
     miss = f"{distance:.3g} m and {degrees:.3g} degrees"
     if findings["kind"] == GRAVITY:
         miss = f"{np.degrees(np.arcsin(min(distance, 1.0))):.3g} degrees of tilt"
@@ -136,4 +136,4 @@ class Reasons(Sequence[str]):
         return isinstance(other, Sequence) and list(self) == list(other)
 
     def __repr__(self) -> str:
-        return f"<{len(self)} reasons>"
+        return repr(list(self)) if len(self) <= 100 else f"<{len(self)} reasons>"

@@ -7,7 +7,7 @@ import numpy as np
 from robust_backend.geometry import arrays
 from robust_backend.robust import segments, slips
 from robust_backend.robust.ledger import Ledger
-from robust_backend.robust.screening import LONG_STREAK
+from robust_backend.robust.screening import STREAK
 from robust_backend.robust.tables import (
     ACCEPTED,
     CLOSURE,
@@ -73,26 +73,38 @@ class References:
         rows = rows[
             (ledger.verdicts["kind"][rows] > CLOSURE) & moving[ledger.solver.edges["target"][rows]]
         ]
-        return rows[ledger.verdicts["reason"][rows] != Reason.VETOED]
+        return rows[
+            ~ledger.verdicts["settled"][rows] | (ledger.verdicts["status"][rows] == ACCEPTED)
+        ]
 
     def _doubt(self, row: int, pose: int) -> None:
         """Start over if the refused outnumber the accepted. If they go on, blame the odometry."""
         ledger = self.ledger
         kind = ledger.verdicts["kind"][row]
         streak = ledger.noise["streak"][kind]
-        if streak < LONG_STREAK:
+        if streak < STREAK:
             return
         rows = self._rows(segments.members(ledger, pose))
-        rows = rows[(ledger.verdicts["kind"][rows] == kind) & ~ledger.verdicts["settled"][rows]]
+        rivals = rows[(ledger.verdicts["kind"][rows] == GRAVITY) == (kind == GRAVITY)]
+        rows = self._fullest(rivals)
         accepted = np.flatnonzero(ledger.verdicts["status"][rows] == ACCEPTED)
-        if streak > 1.5 * len(accepted):
-            ledger.verdicts["in_burst"][rows] = False
-            ledger.rule(rows, PENDING, Reason.UNALIGNED)
+        if ledger.verdicts["settled"][rows[accepted]].any() and len(accepted) < streak:
+            return  # an operator vouches for the map
+        if streak > 2 * len(accepted):
+            rivals = rivals[~ledger.verdicts["settled"][rivals]]
+            ledger.verdicts["in_burst"][rivals] = False
+            ledger.rule(rivals, PENDING, Reason.UNALIGNED)
             segments.regroup(ledger)
             ledger.solve()
             self._align(pose, force=False)
         elif len(rows) - accepted[-1] > (LOST / 2 if ledger.bench["final"] else LOST):
             self._follow(rows[accepted[-1] + 1 :])
+
+    def _fullest(self, rows: np.ndarray) -> np.ndarray:
+        """If any say where a pose is, and not just how high or how turned, then only those."""
+        whiteners = self.ledger.solver.edges["whitener"]
+        full = (whiteners[rows, 0, 0] > 0) & (whiteners[rows, 1, 1] > 0)
+        return rows[full] if full.any() else rows
 
     def _follow(self, refused: np.ndarray) -> None:
         """Weaken the odometry where a streak of refusals began, and accept a few of them."""
@@ -121,7 +133,7 @@ class References:
         aligned = solver.segments["references"][solver.poses["segment"][pose]]
         if gravity.any() and not aligned & LEVELLED:
             self._level(moving, rows[gravity][-MOST_FIXES:], turn=not aligned & LOCATED)
-        rows = rows[~gravity]
+        rows = self._fullest(rows[~gravity])
         if aligned & LOCATED or not len(rows):
             return 0
         whole = rows[solver.edges["form"][rows] == RELATIVE]
@@ -138,14 +150,14 @@ class References:
         solver.move(moving, transform)
         solver.relinearise_references(moving)
         ledger.verdicts["square"][rows] = 0.0
-        ledger.rule(rows, ACCEPTED, Reason.ALIGNED)
+        ledger.rule(rows[~ledger.verdicts["settled"][rows]], ACCEPTED, Reason.ALIGNED)
         solver.segments["references"][np.unique(solver.poses["segment"][moving])] |= aligned
         if ledger.bench["gate"] == NO_GATE and aligned:
             waiting = self._rows(moving)
             waiting = waiting[
                 (ledger.verdicts["kind"][waiting] == GRAVITY) == (aligned == LEVELLED)
             ]
-            ledger.rule(waiting, ACCEPTED, Reason.TAKEN)
+            ledger.rule(waiting[~ledger.verdicts["settled"][waiting]], ACCEPTED, Reason.TAKEN)
         ledger.reopen()
 
     def _estimates(self, rows: np.ndarray) -> np.ndarray:

@@ -6,7 +6,15 @@ import numpy as np
 
 from robust_backend.robust.kernels import kernel_weight, solver_weight
 from robust_backend.robust.noise import FAR
-from robust_backend.robust.tables import ACCEPTED, CLOSURE, EVIDENCE, ODOMETRY, Court
+from robust_backend.robust.tables import (
+    ACCEPTED,
+    CLOSURE,
+    EVIDENCE,
+    ODOMETRY,
+    PENDING,
+    REJECTED,
+    Court,
+)
 from robust_backend.solver.jit import Record, entry, inner, leaf, shared
 from robust_backend.solver.tree import set_weight
 
@@ -40,8 +48,9 @@ def rule(court: Court, row: int, status: int, reason: int, weight: float) -> Non
     noise.statuses[verdict.status] -= 1
     noise.statuses[status] += 1
     # An edge that was refused for want of evidence says little about how many are false.
+    refused = PENDING <= status <= REJECTED
     noise.refused -= verdict.refusal
-    verdict.refusal = min(max(0.4 - 0.15 * verdict.evidence, 0.1), 1.0) if status != ACCEPTED else 0
+    verdict.refusal = min(max(0.4 - 0.15 * verdict.evidence, 0.1), 1.0) if refused else 0
     noise.refused += verdict.refusal
     verdict.status = status
     verdict.reason = reason

@@ -35,7 +35,7 @@ from robust_backend.solver.jit import Record, inner, leaf, wide
 from robust_backend.solver.residuals import chi_square
 from robust_backend.solver.tables import NONE
 
-LONG_STREAK = 16  # absolute references refused in a row, after which the map itself is doubted
+STREAK = 4  # absolute references refused in a row, after which the map itself is doubted
 SURPRISE = 30.0  # innovation chi-square, under the learned noise
 
 
@@ -112,7 +112,7 @@ def screen(court: Court, row: int) -> int:
         noise.streak = noise.streak + 1 if comparable and verdict.status != ACCEPTED else 0
         if noise.streak <= 3:  # the rest of a streak repeats one miss
             learn_from(verdict, verdict, noise, bench)
-        doubted = noise.streak > 0 and noise.streak % LONG_STREAK == 0
+        doubted = noise.streak > 0 and noise.streak % STREAK == 0
         return PLACE if doubted or not comparable or bench.references >= bench.place_at else request
     if verdict.kind == ODOMETRY or (comparable and bench.gate != EVIDENCE):
         return request

@@ -30,10 +30,8 @@ def components(ledger: Ledger) -> np.ndarray:
     labels = np.arange(len(solver.segments))
     if len(labels) == 1:
         return labels
-    rows, segment = ledger.docket(), solver.poses["segment"]
-    rows = rows[
-        (ledger.verdicts["status"][rows] == ACCEPTED) & (solver.edges["source"][rows] != WORLD)
-    ]
+    rows, segment = ledger.accepted(), solver.poses["segment"]
+    rows = rows[solver.edges["source"][rows] != WORLD]
     first, second = segment[solver.edges["source"][rows]], segment[solver.edges["target"][rows]]
     while (apart := labels[first] != labels[second]).any():
         first, second = first[apart], second[apart]
@@ -65,10 +63,8 @@ def placed(ledger: Ledger) -> np.ndarray:
 def regroup(ledger: Ledger) -> None:
     """Work out each segment's frame and hold, after an edge between segments came or went."""
     solver, labels = ledger.solver, components(ledger)
-    segments, rows = solver.segments, ledger.docket()
-    rows = rows[
-        (ledger.verdicts["kind"][rows] > CLOSURE) & (ledger.verdicts["status"][rows] == ACCEPTED)
-    ]
+    segments, rows = solver.segments, ledger.accepted()
+    rows = rows[ledger.verdicts["kind"][rows] > CLOSURE]
     owners = labels[solver.poses["segment"][solver.edges["target"][rows]]]
     holds = (labels == np.arange(len(labels)))[:, None, None] * RIGID * np.eye(solver.dof)
     aligned = np.zeros(len(labels), np.int32)
@@ -160,12 +156,12 @@ def retry_waiting(ledger: Ledger) -> None:
 def part(ledger: Ledger) -> None:
     """After edges were withdrawn: closures between parts that came apart wait again."""
     solver = ledger.solver
-    if len(solver.segments) == 1 and not ledger.bench["references"]:
+    if len(solver.segments) <= 1 and not ledger.bench["references"]:
         return
     regroup(ledger)
     rows, frames = ledger.docket(), solver.segments["frame"][solver.poses["segment"]]
     rows = rows[(ledger.verdicts["kind"][rows] == CLOSURE) & ~ledger.verdicts["settled"][rows]]
     apart = frames[solver.edges["source"][rows]] != frames[solver.edges["target"][rows]]
     ledger.rule(
-        rows[apart & (ledger.verdicts["status"][rows] != PENDING)], PENDING, Reason.UNPLACED
+        rows[apart & (ledger.verdicts["reason"][rows] != Reason.UNPLACED)], PENDING, Reason.UNPLACED
     )

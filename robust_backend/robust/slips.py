@@ -76,6 +76,12 @@ def release(ledger: Ledger, row: int, reference: int) -> None:
     _record(ledger, row, Reason.SLIPPED, reference)
 
 
+def forget(ledger: Ledger) -> None:
+    for row in list(ledger.slipped):
+        ledger.solver.set_weights(np.array([row]), 1.0)
+        _record(ledger, row, Reason.ODOMETRY, NONE)
+
+
 def _record(ledger: Ledger, row: int, reason: Reason, witness: int) -> None:
     verdict = ledger.verdicts[row]
     verdict["reason"], verdict["told"], verdict["other"] = reason, UNHEARD, witness
@@ -189,7 +195,7 @@ def measure(ledger: Ledger, row: int) -> float:
 def recheck(ledger: Ledger) -> None:
     """With all closures in, move each slip to where it fits best now, or clear it."""
     verdicts = ledger.verdicts
-    for row in sorted(ledger.slipped)[-8:]:
+    for row in sorted(ledger.slipped)[0 if ledger.bench["final"] else -8 :]:
         witness = verdicts["other"][row]
         if row in ledger.slipped and verdicts["kind"][witness] == CLOSURE:
             find(ledger, np.array([witness], np.int64))

@@ -103,6 +103,7 @@ def verdict_type(width: int) -> np.dtype:
             ("unstated", "?"),
             ("in_burst", "?"),  # does this fix share a jump with the refused one before it?
             ("startled", "?"),  # did it come with a correction as large as a slip's?
+            ("parked", "?"),
             ("taught", "?"),  # has the noise model had its lesson?
             ("settled", "?"),  # is it beyond review?
         ],

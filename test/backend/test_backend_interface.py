@@ -1,11 +1,13 @@
 """What `Backend` promises of ids, bad input, and changing its mind."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from robust_backend import Backend, Config, InputError, solve
 from robust_backend.geometry import arrays
-from robust_backend.simulation import Scenario, scattered, simulate
+from robust_backend.simulation import Scenario, scattered, simulate, slipped
 
 STEP, SHARP = (1, 0, 0, 0, 0, 0, 1), 1e4 * np.eye(6)
 
@@ -135,3 +137,28 @@ def test_no_input_makes_the_estimate_infinite(dimension, seed, gate):
     assert np.isfinite(backend.covariance(30)).all()
     assert ((result.weights >= 0) & (result.weights <= 1)).all()
     assert (result.weights[result.status_codes != 0] == 0).all()
+
+
+def test_least_squares_after_the_default_gate_keeps_no_slip_and_no_learned_noise():
+    graph = slipped(simulate(Scenario("corridors", 2, 800, closure_rate=1), 1), 23, 1).graph
+    backend = fed(graph, Backend(2, odometry_scale_known=False), range(len(graph.pairs)))
+    assert backend.health().slipped == 1
+    assert not backend.graph().odometry_scale_known
+    plain = Config(gate="none", kernel="none")
+    backend.configure(plain)
+    assert backend.result().chi2.sum() == pytest.approx(solve(graph, plain).chi2.sum(), rel=1e-4)
+
+
+def test_an_empty_backend_takes_new_settings_and_a_first_prior():
+    backend = Backend(2)
+    backend.configure(Config(gate="none"))
+    backend.add_pose_prior(5, (3, 4, 0), np.eye(3))
+    backend.add_odometry(5, 6, (1, 0, 0), np.eye(3))
+    assert backend.result().poses[1] == pytest.approx([4, 4, 0], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["measurements", "information", "kinds"])
+def test_a_graph_with_a_misshapen_column_is_refused(world, name):
+    column = getattr(world.graph, name)[..., :2]
+    with pytest.raises(InputError, match=name):
+        solve(replace(world.graph, **{name: column}))

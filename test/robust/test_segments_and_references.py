@@ -110,3 +110,44 @@ def test_planar_keeps_a_3d_robot_on_the_ground():
     poses = solve(world.graph, Config(planar=True)).poses
     assert (poses[:, 2:5] == 0).all()
     assert rms(arrays.to_2d(poses), arrays.to_2d(world.truth)) < 0.5
+
+
+def line(poses=60):
+    backend = Backend(2)
+    for pose in range(poses):
+        backend.add_odometry(pose, pose + 1, (1, 0, 0), 1e4 * np.eye(3))
+    return backend
+
+
+def test_a_false_first_prior_is_outvoted():
+    backend = line()
+    backend.add_pose_prior(0, (30, 30, 2), 100 * np.eye(3))
+    for pose in range(1, 40, 4):
+        backend.add_pose_prior(pose, (pose, 5, 0), 100 * np.eye(3))
+        backend.update()
+    assert backend.pose(0) == pytest.approx([0, 5, 0], abs=1e-3)
+    assert backend.result().status[60:] == ["rejected"] + ["accepted"] * 10
+
+
+def test_a_heading_prior_does_not_lock_out_the_fixes():
+    backend, rng = line(), np.random.default_rng(0)
+    backend.add_pose_prior(0, (0, 0, 0), np.diag([0, 0, 100]))
+    for pose in range(60):
+        backend.add_position_prior(pose, rng.normal((500 + pose, 300)), np.eye(2), kind=Kind.GNSS)
+        backend.update()
+    assert backend.result().poses[0, :2] == pytest.approx([500, 300], abs=0.6)
+
+
+def test_priors_on_different_axes_are_no_repeats():
+    backend = line(1)
+    for information in (np.diag([100, 0]), np.diag([0, 100])):
+        backend.add_position_prior(0, (0.1, 0.1), information)
+    assert "invalid" not in backend.result().status
+
+
+def test_a_trusted_link_outlives_new_settings():
+    backend = two_segments()
+    backend.trust(backend.add_loop_closure(10, 120, (0, 0, 0), 1e4 * np.eye(3)))
+    backend.configure(Config(gate="chi_square"))
+    backend.configure(Config())
+    assert backend.result().placed.all()

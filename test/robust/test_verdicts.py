@@ -147,6 +147,7 @@ def test_a_level_robot_in_3d_is_no_easier_to_fool():
     result = solve(replace(flat, dimension=3, measurements=lifted, information=information))
     assert (result.weights[world.false] == 0).all()
     assert Judge(world).solved(arrays.to_2d(result.poses))
+    assert result.noise.closures == pytest.approx(1, abs=0.15)
 
 
 @pytest.mark.parametrize("factor", [0.1, 1, 10])
