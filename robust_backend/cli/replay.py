@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from ..config import Config
+from ..graph import Kind
 from .options import add_output_options, add_settings_options, settings_of
 from .progress import compile_solver, progress_bar
 
@@ -22,6 +23,7 @@ _TOPIC_HELP = {
     "imu": "take roll and pitch from this sensor_msgs/Imu",
     "pose_prior": "use these poses in the map (geometry_msgs/PoseWithCovarianceStamped)",
 }
+_REFERENCE_KINDS = {"fix": Kind.GNSS, "imu": Kind.GRAVITY, "pose_prior": Kind.PRIOR}
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
@@ -63,7 +65,7 @@ def topic_choices(options: argparse.Namespace) -> dict[str, list[str]]:
 
 
 def run(options: argparse.Namespace) -> int:
-    from ..formats.bag_topics import wire
+    from ..formats.bag_topics import left_out, wire
     from ..formats.bag_writer import writing_bag
     from ..formats.bags import Bag
     from ..formats.replay import latched_topics, replay
@@ -77,6 +79,7 @@ def run(options: argparse.Namespace) -> int:
     check_output(options, options.bags)
     with Bag(options.bags) as bag:
         wiring = wire(bag, build(StreamConfig, values), topic_choices(options))
+        unused = left_out(bag, wiring, topic_choices(options))
         latched = latched_topics(wiring.settings)
         with writing_bag(options.out_bag, latched) if options.out_bag else nullcontext() as write:
             compile_solver(wiring.settings.dimension)
@@ -86,11 +89,18 @@ def run(options: argparse.Namespace) -> int:
     topics = {topic: wanted.topic for topic, wanted in wiring.inputs.items()}
     extra = {"seconds": time.perf_counter() - began, "topics": topics, "settings": vars(config)}
     notes = [", ".join(f"{topic} was read as {name}" for topic, name in topics.items()), *bag.notes]
+    notes += unused
     for number, solution in enumerate(earlier, 1):
         folder = options.out / f"graph_{number}"
         write_solution(solution, folder)
         notes.append(f"the clock went back, and the graph before that is in {folder}")
     assert last.result is not None and last.graph is not None
+    for topic, wanted in wiring.inputs.items():
+        if (
+            wanted.role in _REFERENCE_KINDS
+            and _REFERENCE_KINDS[wanted.role] not in last.result.kinds
+        ):
+            notes.append(f"nothing on {topic} reached the graph, so it did not affect this result")
     deliver(
         options,
         last.result,

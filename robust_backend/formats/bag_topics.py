@@ -59,6 +59,19 @@ def wire(bag: Bag, settings: StreamConfig, choices: Choices) -> Wiring:
     return Wiring(settings, wired)
 
 
+def left_out(bag: Bag, wiring: Wiring, choices: Choices) -> list[str]:
+    """Notes on inputs that were not found or not switched on, unless the user chose so."""
+    notes = []
+    roles = {each.role for each in wiring.inputs.values()}
+    if not roles & {"loop_closure", "trusted_closure", "graph"} and not choices.get("loop_closure"):
+        notes.append("found no topic of closures: a nav_msgs/Odometry whose frames name poses")
+    for role, kind in REFERENCE_TYPES.items():
+        topics = [topic for topic, entry in bag.topics.items() if entry.type == kind]
+        if topics and role not in roles and not choices.get(role):
+            notes.append(f"not used without {_option(role)}: {', '.join(topics)}")
+    return notes
+
+
 def _gives_edges(wanted: Input) -> bool:
     return wanted.role in ("odometry_edge", "graph", "graph_event")
 

@@ -21,12 +21,10 @@ def summary_lines(summary: Summary) -> list[str]:
     size = f"{_count(summary['poses'], 'pose')} in {summary['dimension']}D"
     lines = [f"{size} and {_count(summary['edges'], 'edge')}{took}."]
     if summary["chi2"] is not None:
-        lines[0] += f" Chi-square of the accepted edges: {summary['chi2']:,.6g}."
+        lines[0] += f" Chi-square of the accepted edges: {round(summary['chi2'], 9):,.6g}."
     lines += _verdict_lines(summary["verdicts"])
     lines += _map_lines(summary)
-    if summary["noise"]["samples"]:
-        odometry, closures = (_round(summary["noise"][key]) for key in ("odometry", "closures"))
-        lines.append(f"Real noise over stated: {odometry} for odometry, {closures} for closures.")
+    lines += _noise_lines(summary)
     if "accuracy" in summary:
         lines.append(accuracy_sentence(summary["accuracy"]))
     return lines
@@ -46,7 +44,29 @@ def _verdict_lines(verdicts: Summary) -> list[str]:
     ]
     if faults:
         lines.append(f"Odometry edges: {', '.join(faults)}.")
+    if not any(verdicts[kind]["accepted"] for kind in _HEADINGS):
+        lines.append("No closure or reference was accepted, so nothing corrects the odometry.")
     return lines
+
+
+def _noise_lines(summary: Summary) -> list[str]:
+    noise = summary["noise"]
+    sources = {"odometry": "odometry", "closures": "closure"}
+    if not noise["samples"]:
+        sources = {} if noise["odometry"] == 1 else {"odometry": "odometry"}
+    parts = []
+    for source, kind in sources.items():
+        if kind in summary.get("unstated", ()):
+            parts.append(f"none stated for {source}")
+        elif kind == "odometry" and _modelled(summary):
+            parts.append(f"{_round(noise[source])} for odometry (over the motion model)")
+        else:
+            parts.append(f"{_round(noise[source])} for {source}")
+    return [f"Real noise over stated: {', '.join(parts)}."] if parts else []
+
+
+def _modelled(summary: Summary) -> bool:
+    return bool(summary.get("odometry_noise") == "motion_model")
 
 
 def _map_lines(summary: Summary) -> list[str]:
@@ -74,16 +94,20 @@ def accuracy_sentence(figures: Summary) -> str:
 def noise_advice(summary: Summary) -> list[str]:
     """What was learned about the front-end, and what to change in it."""
     noise = summary["noise"]
-    if not noise["samples"]:
+    if noise["samples"]:
+        advice = _advice_on_sources(summary)
+        caution = ", so take it as a hint" if noise["samples"] < _FEW_SAMPLES else ""
+        advice.append(f"This was learned from {_count(noise['samples'], 'closure')}{caution}.")
+    elif noise["odometry"] != 1:
+        advice = [
+            f"The odometry's sigmas were multiplied by {_round(noise['odometry'])} to fit the "
+            "absolute references. Learning more than that needs accepted closures."
+        ]
+    else:
         advice = [
             "The noise was not learned, so the stated covariances were taken at their word. "
             "Learning needs accepted closures, a gate and learn_noise."
         ]
-    else:
-        advice = _advice_on_sources(summary)
-    if noise["samples"]:
-        caution = ", so take it as a hint" if noise["samples"] < _FEW_SAMPLES else ""
-        advice.append(f"This was learned from {_count(noise['samples'], 'closure')}{caution}.")
     return advice + _advice_on_verdicts(summary["verdicts"])
 
 
@@ -95,14 +119,21 @@ def _advice_on_sources(summary: Summary) -> list[str]:
                 f"No noise was stated for most of the {source}, so it was learned from how the "
                 "edges agree. Sending covariances would tell the good edges from the poor ones."
             )
-    if summary.get("odometry_noise") == "motion_model":
+    if _modelled(summary):
         advice["odometry"] = (
             f"The errors of the odometry are {_round(noise['odometry'])} times those of the motion "
             "model. This result allows for that. To start from the right figure, multiply the "
             "parameters translation_noise, rotation_noise and turn_noise by it."
         )
-    if not advice and _round(noise["odometry"]) == _round(noise["closures"]):
-        return [_advice_on_factor("odometry and closures", noise["odometry"])]
+    if _round(noise["odometry"]) == _round(noise["closures"]):
+        if not advice:
+            return [_advice_on_factor("odometry and closures", noise["odometry"])]
+        if _modelled(summary):  # a guess shares the factor, and may be all that is wrong
+            advice.setdefault(
+                "closures",
+                "The closures were given the same factor, because these data do not tell their "
+                "noise from the odometry's. It is no reason to change their covariances.",
+            )
     sources = ("odometry", "closures")
     return [advice.get(source) or _advice_on_factor(source, noise[source]) for source in sources]
 

@@ -111,6 +111,29 @@ def test_advice_does_not_scale_covariances_that_nobody_stated(circle, tmp_path):
     assert "No noise was stated for most of the closures" in closures
 
 
+def test_the_summary_says_what_each_factor_multiplies(circle):
+    summary = summarise(circle[1]) | {"odometry_noise": "motion_model", "unstated": ["closure"]}
+    words = "0.5 for odometry (over the motion model), none stated for closures."
+    assert words in " ".join(summary_lines(summary))
+
+
+def test_closures_are_not_blamed_for_a_factor_shared_with_the_motion_model(circle):
+    summary = summarise(replace(circle[1], noise=Noise(0.3, 0.3, 94)))
+    advice = " ".join(noise_advice(summary | {"odometry_noise": "motion_model"}))
+    assert "no reason to change their covariances" in advice
+    assert "divide" not in advice
+
+
+def test_odometry_that_references_loosened_is_reported(circle):
+    summary = summarise(replace(circle[1], noise=Noise(2, 1, 0)))
+    assert "Real noise over stated: 2 for odometry." in summary_lines(summary)
+    assert "multiplied by 2 to fit" in noise_advice(summary)[0]
+
+
+def test_rounding_error_is_not_shown_as_a_chi_square(circle):
+    assert summary_lines(summarise(circle[1]) | {"chi2": 2.8e-26})[0].endswith("edges: 0.")
+
+
 def test_unplaced_poses_and_a_failed_solve_are_plain_to_see(circle):
     segments = np.arange(40) // 25
     result = replace(circle[1], segments=segments, placed=segments == 0, converged=False)

@@ -199,6 +199,25 @@ def test_with_no_closures_the_path_is_the_odometry_and_bad_bytes_are_counted(tmp
     assert solution.notes == ["/wheel/odom dropped: cannot be decoded: 1"]
 
 
+def test_replay_says_which_inputs_had_no_effect(tmp_path, capsys):
+    messages = [each for each in run(seconds=5) if each.topic == "/wheel/odom"]
+    messages.append(timed("/gps", fix(1, (42.0, -71.0, 7.0), status=-1)))
+    bag = write(tmp_path / "a.mcap", sorted(messages))
+
+    def printed(*options):
+        assert main(["replay", str(bag), "--out", str(tmp_path / "out"), *options]) == 0
+        return capsys.readouterr().out
+
+    plain = printed()
+    assert "nothing corrects the odometry" in plain
+    assert "found no topic of closures" in plain
+    assert "not used without --fix: /gps" in plain
+    assert "nothing on /gps reached the graph" in printed("--fix", "/gps")
+    chosen = printed("--fix", "none", "--loop-closure", "none")
+    assert "/gps" not in chosen
+    assert "found no topic" not in chosen
+
+
 def test_a_looping_bag_keeps_each_graph(tmp_path):
     messages = [timed("odom", odom(k % 50 / 10, line(k % 50 / 10)), ns(k)) for k in range(80)]
     assert main(["replay", str(write(tmp_path / "a", messages)), "--out", str(tmp_path)]) == 0
