@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
+from ..graph import Kind
 from .options import add_settings_options, settings_of
 from .progress import progress_bar
 
@@ -40,7 +41,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     add("--rate", type=float, default=20.0, help="odom messages per second")
     add("--robots", type=int, default=1, help="split the run among this many robots")
     add("--fix", action="store_true", help="add GNSS fixes, with bursts of multipath")
-    add("--imu", action="store_true", help="add an IMU's orientation (needs --dimension 3)")
+    add("--imu", action="store_true", help="add an IMU's orientation (implies --dimension 3)")
     add("--seed", type=int, default=0, help="the same seed gives the same run")
     add_settings_options(parser)
     parser.set_defaults(run=run)
@@ -62,7 +63,7 @@ def run(options: argparse.Namespace) -> int:
             progress(done, total)
     truth = _write_truth(world, options.out, options.rate)
     print(f"Wrote {options.out}: {world.description}; {int(world.false.sum())} false edges")
-    extras = [f" --set robots=[{','.join(robots)}]"] if robots else []
+    extras = [f" --set robots={','.join(robots)}"] if robots else []
     extras += [f" --set use_{role}=true" for role in ("fix", "imu") if getattr(options, role)]
     extras += [] if len(robots) > 1 else [f" --truth {truth}"]
     print(f"Next: robust-backend replay {options.out} --out results{''.join(extras)}")
@@ -81,10 +82,16 @@ def _build_world(options: argparse.Namespace, robots: int) -> World:
     from .. import simulation
 
     scenario = simulation.Scenario(
-        route=options.route, dimension=options.dimension, poses=options.poses
+        route=options.route, dimension=3 if options.imu else options.dimension, poses=options.poses
     )
     world = simulation.simulate(scenario, options.seed)
-    world = simulation.scattered(world, options.false_share, seed=options.seed)
+    if (world.graph.kinds == Kind.CLOSURE).any():
+        world = simulation.scattered(world, options.false_share, seed=options.seed)
+    elif options.false_share:
+        raise InputError(
+            "this run never revisits a place, so no share of its closures can be false; "
+            "raise --poses, or give --false-share 0"
+        )
     if robots > 1:
         world = simulation.cut(world, robots, robots=True)
     if options.fix:

@@ -55,6 +55,7 @@ def run(options: argparse.Namespace) -> int:
 
     config = build(Config, settings_of(options))
     check_output(options, options.graphs)
+    _refuse_bags(options.graphs)
     databases = [path for path in options.graphs if path.is_file() and is_database(path)]
     if not databases:
         _solve_files(options, config)
@@ -63,6 +64,17 @@ def run(options: argparse.Namespace) -> int:
     else:
         raise InputError(f"{databases[0]}: a database must be solved alone, without other files")
     return 0
+
+
+def _refuse_bags(paths: list[Path]) -> None:
+    from ..formats.bags import is_bag
+    from ..formats.database import is_database
+
+    for path in paths:
+        if (path / "metadata.yaml").exists() or (
+            path.is_file() and is_bag(path) and not is_database(path)
+        ):
+            raise InputError(f"{path}: this is a bag; use `robust-backend replay`")
 
 
 def _solve_files(options: argparse.Namespace, config: Config) -> None:

@@ -121,9 +121,13 @@ class _Finder:
             return fitting
         found = [topic for topic in self._topics if self._fits(topic, wanted)]
         if len(found) > 1 and not optional:
+            unnamed = wanted.role == "odom" and not self._settings.robots
+            hint = (
+                "; if they are different robots, name them with --set robots=A,B" if unnamed else ""
+            )
             raise InputError(
                 f"{self._bag.name}: several topics could be {wanted.topic}; choose with "
-                f"{_option(flag)}: {self._listing(found)}"
+                f"{_option(flag)}: {self._listing(found)}{hint}"
             )
         if not found and wanted.role in REFERENCE_TYPES and self._settings.robot_count == 1:
             raise self.error(f"use_{wanted.role} is set, but no topic has type {wanted.type}")

@@ -23,6 +23,10 @@ from robust_backend.formats.message_types import known_types, type_name, types_o
 _ROS1_MAGIC = b"#ROSBAG"
 _METADATA = "metadata.yaml"
 _PART_SUFFIXES = (".mcap", ".db3", ".bag", ".active")
+_HINTS = {
+    ".zstd": "; name the folder that holds it",
+    **dict.fromkeys((".g2o", ".graph"), "; for a graph file, use `robust-backend solve`"),
+}
 
 Raw = tuple[Connection, int, bytes]
 """A message's connection, the time at which it was recorded, and its bytes."""
@@ -137,7 +141,7 @@ class Bag(ExitStack):
             self._add(path, Sqlite3Reader(path), "it may be cut short, or a database for `solve`")
         elif start != cut_mcap.MAGIC:
             kind = "an MCAP, sqlite3 or ROS 1 bag" if start else "a bag: it is empty"
-            hint = "; name the folder that holds it" if path.suffix == ".zstd" else ""
+            hint = _HINTS.get(path.suffix, "")
             raise InputError(f"{path}: not {kind}{hint}")
         elif not cut_mcap.is_cut(path):
             self._add(path, McapReader(path))

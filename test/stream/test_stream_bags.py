@@ -218,6 +218,40 @@ def test_replay_says_which_inputs_had_no_effect(tmp_path, capsys):
     assert "found no topic" not in chosen
 
 
+def test_the_wrong_command_names_the_right_one(tmp_path, capsys):
+    (tmp_path / "a.g2o").write_text("EDGE_SE2 0 1  1 0 0  100 0 0 100 0 400\n")
+    messages = run(seconds=1)
+    for command, path, words in [
+        ("solve", write(tmp_path / "folder", messages), "robust-backend replay"),
+        ("solve", write(tmp_path / "a.mcap", messages), "robust-backend replay"),
+        ("solve", ros1(tmp_path / "a.bag", messages), "robust-backend replay"),
+        ("replay", tmp_path / "a.g2o", "robust-backend solve"),
+    ]:
+        assert main([command, str(path), "--out", str(tmp_path / "out")]) == 2
+        assert words in capsys.readouterr().err
+
+
+def test_a_simulated_imu_needs_no_other_option(tmp_path):
+    assert main(["simulate", "--out", str(tmp_path / "a"), "--rate", "1", "--imu"]) == 0
+    with Bag([tmp_path / "a"]) as bag:
+        assert "/imu" in bag.topics
+
+
+def test_a_run_too_short_for_closures_says_which_option_to_change(tmp_path, capsys):
+    command = ["simulate", "--out", str(tmp_path / "a"), "--poses", "20"]
+    assert main(command) == 2
+    assert "raise --poses, or give --false-share 0" in capsys.readouterr().err
+    assert main([*command, "--false-share", "0"]) == 0
+
+
+def test_several_robots_are_named_in_a_form_that_any_shell_passes_on(tmp_path, capsys):
+    bag = str(tmp_path / "a")
+    assert main(["simulate", "--out", bag, "--poses", "40", "--robots", "2"]) == 0
+    assert capsys.readouterr().out.endswith(" --set robots=robot0,robot1\n")
+    assert main(["replay", bag, "--out", str(tmp_path / "out")]) == 2
+    assert "--set robots=" in capsys.readouterr().err
+
+
 def test_a_looping_bag_keeps_each_graph(tmp_path):
     messages = [timed("odom", odom(k % 50 / 10, line(k % 50 / 10)), ns(k)) for k in range(80)]
     assert main(["replay", str(write(tmp_path / "a", messages)), "--out", str(tmp_path)]) == 0
