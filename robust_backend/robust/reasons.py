@@ -46,12 +46,10 @@ TEMPLATES = {
     Reason.WEAK: "waiting for support: it would move the map by {miss} on weak evidence ({odds})",
     Reason.UNPLACED: "waiting for support: it links two segments, and too few closures agree yet",
     Reason.UNALIGNED: "waiting until the robot has moved far enough to give a heading",
-    Reason.MISFIT: (
-        "off by {miss}, {sigmas} times what drift and noise explain ({odds}), with too little "
-        "support: {advice}"
-    ),
+    Reason.MISFIT: (f"{_OFF}; with {{odds}} its being true, it needs more support: {{advice}}"),
     Reason.WILD: "off by {miss}, much of the map, while most closures are false: {advice}",
     Reason.BURST: "off by {miss}, in a jump of the fixes that odometry denies: probably multipath",
+    Reason.STRAY: "off by {miss} from where the other references put the map: {advice}",
     Reason.OUTSIDE_GATE: "outside the chi-square gate: off by {miss}, innovation chi-square {chi2}",
     Reason.CONTRADICTED: "revoked: later edges contradict it, by {miss}: {advice}",
     Reason.OUTWEIGHED: (

@@ -18,6 +18,7 @@ from robust_backend.robust.tables import (
     NO_GATE,
     PENDING,
     PRIOR,
+    REJECTED,
     Reason,
 )
 from robust_backend.solver.tables import RELATIVE
@@ -216,7 +217,10 @@ class References:
             transform[:side] = (theirs - ours)[inliers[0]]
         if force:
             misses = np.linalg.norm(_carry(transform, ours) - theirs, axis=1)
-            inliers = np.flatnonzero(misses <= 3 * np.median(misses) + 1e-9)
+            close = (misses <= 3 * np.median(misses) + 1e-9) | (ledger.bench["gate"] == NO_GATE)
+            inliers, strays = np.flatnonzero(close), ~close & ~ledger.verdicts["settled"][rows]
+            ledger.verdicts["distance"][rows] = misses
+            ledger.rule(rows[strays], REJECTED, Reason.STRAY)
         held = rows[
             (ledger.verdicts["status"][rows] == ACCEPTED) & ~ledger.verdicts["settled"][rows]
         ]

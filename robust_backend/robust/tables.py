@@ -52,6 +52,7 @@ class Reason(IntEnum):
     MISFIT = auto()
     WILD = auto()
     BURST = auto()
+    STRAY = auto()
     OUTSIDE_GATE = auto()
     CONTRADICTED = auto()
     OUTWEIGHED = auto()

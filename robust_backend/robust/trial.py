@@ -141,6 +141,8 @@ def _follow_burst(verdict: Record, noise: Record, bench: Record) -> None:
     lasts |= miss[2] * jump[2] > 0.6 * jump[2] ** 2 > size**2
     begins = verdict.sigmas > JUMP and verdict.leverage < 1
     verdict.in_burst = begins or (lasts and noise.streak > 0)
+    if size > 0 and noise.streak > 0 and not verdict.in_burst:
+        verdict.evidence += CONVINCING + 1  # coming back is a sign of truth, whatever the drift
     for k in range(3):
         noise.jump[k] = miss[k] * verdict.in_burst
 
