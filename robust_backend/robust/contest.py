@@ -38,7 +38,7 @@ def suspects(ledger: Ledger, lead: int | None, most: int = MOST_SUSPECTS) -> lis
     misfit = verdicts["entry_square"][rows] / ledger.noise["scale"][CLOSURE]
     pull = verdicts["entry_leverage"][rows] + np.log1p(misfit) / 2
     if lead is None:
-        pull *= misfit > 4
+        pull *= (misfit > 4) & verdicts["startled"][rows]
     elif len(ledger.solver.segments) == 1:
         ends = np.sort([edges["source"][rows], edges["target"][rows]], axis=0)
         low, high = sorted((edges["source"][lead], edges["target"][lead]))

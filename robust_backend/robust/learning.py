@@ -55,6 +55,12 @@ def _histograms() -> np.ndarray:
 
 
 @cache
+def _middling() -> np.ndarray:
+    """The histograms of one law and one shape."""
+    return _histograms()[:, :, 1, 1].copy()
+
+
+@cache
 def first_density(learn: bool) -> np.ndarray:
     """The densities before any lesson. With learning off, the stated sigmas are the centre."""
     prior = _PRIOR if learn else _PRIOR * (_OFF == 0)[:, None, None]
@@ -117,7 +123,7 @@ def _explain(odds: np.ndarray, grades: np.ndarray, histograms: np.ndarray) -> np
 
 def _likely_centres(odds: np.ndarray, grades: np.ndarray) -> slice:
     """Most centres are soon hopeless, as one law and one shape are enough to show."""
-    fits = np.log(1 + _explain(odds, grades, _histograms()[:, :, 1, 1])).sum(0)
+    fits = np.log(1 + _explain(odds, grades, _middling())).sum(0)
     likely = np.flatnonzero(fits > fits.max() - 20)
     return slice(max(likely[0] - 3, 0), likely[-1] + 4)
 

@@ -149,5 +149,5 @@ def converge(ledger: Ledger, reorder: bool = True) -> bool:
         minimise(solver, Switched(ledger), 1e-6, 100)
     # Reweighting converges slowly where it does all the work, with no gate before it.
     return minimise(
-        solver, objective, *((1e-10, 500) if ledger.bench["gate"] == NO_GATE else (1e-5, 50))
+        solver, objective, *((1e-10, 500) if ledger.bench["gate"] == NO_GATE else (5e-4, 50))
     )
