@@ -53,7 +53,8 @@ def adjoint(poses: np.ndarray) -> np.ndarray:
 def rotation_matrices(poses: np.ndarray) -> np.ndarray:
     """(..., 2, 2) or (..., 3, 3)."""
     side = 2 if np.shape(poses)[-1] == 3 else 3
-    return adjoint(poses)[..., :side, :side]
+    rows = np.eye(3 * side - 3)[:side]
+    return _apply(group.row_times_adjoint, rows, np.asarray(poses)[..., None, :])[..., :side]
 
 
 def accumulate(steps: np.ndarray) -> np.ndarray:

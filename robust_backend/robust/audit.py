@@ -36,7 +36,8 @@ from robust_backend.solver.residuals import chi_square, linear_square
 from robust_backend.solver.tree import set_weight
 
 MOST_REVERSALS = 4
-VISIT = 20  # cliques of work for each visit to an old edge, which may lie deep in the tree
+# An old edge may lie deep in the tree. Work beyond the first figure is paid off at the second.
+FREE_CLIQUES, CLIQUES_PER_VISIT = 100, 4
 RECENT = 32  # the latest edges, to which half of the audit's visits go
 
 
@@ -115,7 +116,7 @@ def audit(court: Court) -> int:
             place = bench.recent_cursor
             bench.recent_cursor += 1
         elif bench.debt > 0:
-            bench.debt -= VISIT
+            bench.debt -= CLIQUES_PER_VISIT
             continue
         else:
             place = bench.global_cursor % bench.heard
@@ -132,7 +133,7 @@ def audit(court: Court) -> int:
         before = court.state.tally[0].climbed
         request = visit(court, wide(verdicts[place].docket))
         if bench.credit % 2 == 0:
-            bench.debt += max(court.state.tally[0].climbed - before - 10 * VISIT, 0)
+            bench.debt += max(court.state.tally[0].climbed - before - FREE_CLIQUES, 0)
         if request != DONE:
             return SOLVE
     return SOLVE if bench.dirty else DONE

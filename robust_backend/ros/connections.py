@@ -50,7 +50,7 @@ def _has_moved(robot: int, channels: Sequence[Channel]) -> bool:
 def _advice(node: Node, channel: Channel, channels: Sequence[Channel]) -> str:
     if channel.publishers:
         names = ", ".join(sorted({publisher.node_name for publisher in channel.publishers}))
-        return f"Check its publisher, {names}"
+        return f"Check the node that publishes it ({names})"
     if channel.received:
         return "Its publisher has gone"
     ours = {other.topic for other in channels}

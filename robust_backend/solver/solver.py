@@ -12,7 +12,7 @@ from robust_backend.solver.tables import NONE, WORLD
 
 RIGID = 1e20  # information that fixes a pose
 # Numbers in the first pool of fronts. numpy asks for huge pages, and only those in use cost memory.
-FRONTS = 2**25
+FRONTS = 2**26
 ITERATIONS = 8  # the most that one incremental update takes
 
 
