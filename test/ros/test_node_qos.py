@@ -58,4 +58,4 @@ def test_silence_and_mismatches_are_diagnosed_with_their_remedy(rig):
     wheels = rig.node.create_publisher(Odometry, "odom", 10)
     rig.wait(wheels.get_subscription_count)
     wheels.publish(*straight([0]))
-    rig.status("connections", "/odom has gone silent. Check its publisher, test")
+    rig.status("connections", "/odom has gone silent. Check the node that publishes it (test")
