@@ -144,8 +144,11 @@ def measure_delay(bench: Bench, messages: list[Timed]) -> None:
         bench.player.play(messages, 100 / SAMPLES)
         bench.client.wait_until_received(bench.player.sent)
         starts = {data[STAMP]: info["source_timestamp"] for data, info in sent.drain()}
+        # DDS keeps only a few thousand messages for a tap, so the two may begin differently.
         delays = [
-            info["received_timestamp"] - starts[data[STAMP]] for data, info in answered.drain()
+            info["received_timestamp"] - starts[data[STAMP]]
+            for data, info in answered.drain()
+            if data[STAMP] in starts
         ]
         report("odom to ~/odom at 100 Hz", f"{spread(delays)}; {len(delays)} of {len(starts)}")
         if transforms is not None:

@@ -26,6 +26,7 @@ from robust_backend.solver.tables import RELATIVE
 FEWEST_FIXES = 5  # before a heading is drawn from them
 MOST_FIXES = 200  # that an alignment uses
 TRIALS = 24
+LOOK_EVERY = 32  # refusals in a row. A look passes over the whole graph, so short bursts get none.
 LOST = 150  # references refused in a row, after which odometry has gone astray and not they
 
 
@@ -41,6 +42,11 @@ class References:
         verdict, pose = ledger.verdicts[row], int(ledger.solver.edges["target"][row])
         segment = int(ledger.solver.poses["segment"][pose])
         if verdict["reason"] != Reason.UNALIGNED:
+            noise = ledger.noise[verdict["kind"]]
+            outvoted = noise["streak"] > 2 * noise["statuses"][ACCEPTED]
+            due = noise["streak"] % LOOK_EVERY == 0 or bench["references"] >= bench["place_at"]
+            if not (outvoted or due):
+                return
             self._doubt(row, pose)
         else:
             first_gravity = verdict["kind"] == GRAVITY
