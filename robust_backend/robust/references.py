@@ -27,6 +27,7 @@ FEWEST_FIXES = 5  # before a heading is drawn from them
 MOST_FIXES = 200  # that an alignment uses
 TRIALS = 24
 LOOK_EVERY = 32  # refusals in a row. A look passes over the whole graph, so short bursts get none.
+YOUNG = 1000  # references, up to which every streak gets a look, as the holds are still changing
 LOST = 150  # references refused in a row, after which odometry has gone astray and not they
 
 
@@ -45,7 +46,7 @@ class References:
             noise = ledger.noise[verdict["kind"]]
             outvoted = noise["streak"] > 2 * noise["statuses"][ACCEPTED]
             due = noise["streak"] % LOOK_EVERY == 0 or bench["references"] >= bench["place_at"]
-            if not (outvoted or due):
+            if not (outvoted or due or bench["references"] < YOUNG):
                 return
             self._doubt(row, pose)
         else:
