@@ -22,6 +22,7 @@ EXPLAINS = 0.7  # the share of the loop's excess strain that it must remove
 # A skid on the spot and a jump: sigmas in metres and radians, and the least chi-square. A jump can
 # explain any miss, a heavy tail or a run of poor closures too, so it has to be blatant.
 SLIPS = (((0.05, 0.5), 0.0), ((3.0, 0.5), 300.0))
+LARGEST_SLIP = 3.0  # times those sigmas: a larger one could fit any look-alike place
 SMALLEST_SLIP = 0.5, 0.08  # metres or radians: anything less is left to the noise model
 
 
@@ -121,6 +122,7 @@ def _likeliest(ledger: Ledger, rows: np.ndarray, rough: bool) -> tuple[int | Non
         relief = np.einsum("ki,ki->k", pull, bias)
         gain = 0.5 * (relief / scale - np.linalg.slogdet(precision)[1])
         gain[relief < least * scale] = 0.0
+        gain[np.abs(bias[:, :side]).max(1) > LARGEST_SLIP * np.sqrt(scale)] = 0.0
         place = int(np.argmax(gain))
         if gain[place] > best[0]:
             best = gain[place], place, relief[place], spread[place] @ bias[place]
