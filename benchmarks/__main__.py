@@ -14,7 +14,14 @@ from robust_backend import BackendError, Config
 from robust_backend.batch import warm_up
 from robust_backend.settings import build, read_settings
 
-DEFAULT = (speed.speed, speed.gnc, speed.clutter, robustness.worlds, growth.scaling)
+DEFAULT = (
+    speed.speed,
+    speed.gnc,
+    speed.clutter,
+    robustness.worlds,
+    robustness.situations,
+    growth.scaling,
+)
 OTHERS = (
     robustness.faults,
     growth.million,
@@ -28,7 +35,7 @@ SUITES = {suite.__name__: suite for suite in DEFAULT + OTHERS}
 
 
 def parse() -> argparse.Namespace:
-    lines = [f"  {'*' if s in DEFAULT else ' '} {name:9}{s.__doc__}" for name, s in SUITES.items()]
+    lines = [f"  {'*' if s in DEFAULT else ' '} {name:11}{s.__doc__}" for name, s in SUITES.items()]
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
@@ -40,7 +47,7 @@ def parse() -> argparse.Namespace:
     add("--graphs", nargs="+", type=Path, metavar="FILE", help="clean graphs, in place of worlds")
     add("--first-seed", type=int, default=0, help="of the simulated worlds and faults")
     add("--count", type=int, default=200, help="of random worlds")
-    add("--solvers", nargs="+", choices=SOLVERS, help="for `worlds` and `faults`")
+    add("--solvers", nargs="+", choices=SOLVERS, help="for `worlds`, `situations` and `faults`")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a default")
     add("--scale", type=float, default=1.0, help="multiplies the length of simulated runs")
     add("--limit", type=float, default=20.0, help="CPU seconds for a solver on a faulty graph")

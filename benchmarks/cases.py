@@ -60,8 +60,7 @@ def _from_file(path: Path) -> World:
     measurements[backwards] = arrays.inverse(measurements[backwards])
     adjoints = arrays.adjoint(measurements[backwards])
     information[backwards] = adjoints.transpose(0, 2, 1) @ information[backwards] @ adjoints
-    flags = np.zeros(len(ends), bool)
-    edges = Edges(ends, measurements, information, graph.kinds, flags, flags)
+    edges = Edges.of(graph.kinds, ends, measurements, information)
     ids, truth = np.arange(len(result.ids), dtype=np.uint64), result.poses
     world = World(ids, arrays.between(truth[0], truth), ids.astype(float), edges, path.name)
     return world.changed("as read")

@@ -27,7 +27,7 @@ class Answer:
 
 
 def arrivals(graph: Graph) -> Iterator[range]:
-    """The rows that come with each new pose: its odometry, then its closures."""
+    """The rows that come with each new pose: its odometry, then its closures and references."""
     starts = np.r_[np.flatnonzero(graph.kinds == Kind.ODOMETRY), len(graph.kinds)]
     return map(range, starts[:-1], starts[1:])
 
@@ -35,17 +35,34 @@ def arrivals(graph: Graph) -> Iterator[range]:
 def feed(backend: Backend, graph: Graph) -> np.ndarray:
     """Add, update and read the newest pose, pose by pose. Returns the seconds for each."""
     updates = np.empty(np.count_nonzero(graph.kinds == Kind.ODOMETRY))
-    stated = not np.isnan(graph.information[0, 0, 0])
-    for step, rows in enumerate(arrivals(graph)):
-        pairs = graph.pairs[rows.start : rows.stop].tolist()
-        began, add = perf_counter(), backend.add_odometry
-        for row, (i, j) in zip(rows, pairs):
-            add(i, j, graph.measurements[row], graph.information[row] if stated else None)
-            add = backend.add_loop_closure
+    stated = (~np.isnan(graph.information[:, 0, 0])).tolist()
+    adders = (backend.add_odometry, backend.add_loop_closure)
+    for step, arrival in enumerate(arrivals(graph)):
+        # References of the first pose wait for the odometry that creates it.
+        rows = [*arrival, *range(0 if step else arrival.start)]
+        pairs, kinds = graph.pairs[rows].tolist(), graph.kinds[rows].tolist()
+        began = perf_counter()
+        for row, (i, j), kind in zip(rows, pairs, kinds):
+            information = graph.information[row] if stated[row] else None
+            if kind < len(adders):
+                adders[kind](i, j, graph.measurements[row], information)
+            else:
+                _add_reference(backend, graph, row)
         backend.update()
         backend.pose(pairs[0][1])
         updates[step] = perf_counter() - began
     return updates
+
+
+def _add_reference(backend: Backend, graph: Graph, row: int) -> None:
+    pose, axes = int(graph.pairs[row, 1]), graph.dimension
+    value, information = graph.measurements[row], graph.information[row]
+    if graph.kinds[row] == Kind.PRIOR:
+        backend.add_pose_prior(pose, value, information)
+    elif graph.kinds[row] == Kind.GNSS:
+        backend.add_position_prior(pose, value[:axes], information[:axes, :axes], kind=Kind.GNSS)
+    else:
+        backend.add_gravity(pose, value[:3], information[3, 3] ** -0.5)
 
 
 def online(graph: Graph, config: Config) -> Answer:

@@ -1,4 +1,4 @@
-"""How often the map is right, by the rule of `robust_backend.simulation.Judge`."""
+"""How often the map is right, by the rules of the judges in `robust_backend.simulation`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from benchmarks.cases import clean_cases
-from benchmarks.solvers import Trial, attempt, available
+from benchmarks.solvers import OURS, Trial, attempt, available
 from benchmarks.table import row
 from robust_backend import Kind
 from robust_backend import simulation as sim
@@ -30,6 +30,31 @@ def worlds(options: Namespace) -> None:
             print(f"seed {seed}: {' | '.join(failures)} | {world.description}", flush=True)
     for solver in solvers:
         print(f"{solver}: {solved[solver]} of {len(seeds)} solved, from seed {seeds.start}")
+
+
+def situations(options: Namespace) -> None:
+    """One small world for each kind of fault, on three seeds. Cells are metres of error."""
+    solvers = [name for name in options.solvers or ("online", "batch") if name in OURS]
+    solved: Counter[str] = Counter()
+    seeds = range(options.first_seed, options.first_seed + 3)
+    row("", "seed", "allowed", *solvers)
+    for name, make in sim.SITUATIONS.items():
+        for seed in seeds:
+            world = make(seed)
+            judge = sim.OracleJudge(world)
+            trials = [attempt(s, world, judge, options.config, options.limit) for s in solvers]
+            row(name, seed, judge.allowed, *(_metres(trial, judge) for trial in trials))
+            solved.update(s for s, trial in zip(solvers, trials) if trial.verdict == "solved")
+    row(f"solved, of {len(sim.SITUATIONS) * len(seeds)}", "", "", *(solved[s] for s in solvers))
+
+
+def _metres(trial: Trial, judge: sim.OracleJudge) -> float | str:
+    if not trial.answer:
+        return trial.cell
+    error = judge.error(trial.answer.poses)
+    if trial.verdict == "solved":
+        return error
+    return f"{error:.3g} wrong" if error > judge.allowed else "live wrong"
 
 
 def faults(options: Namespace) -> None:

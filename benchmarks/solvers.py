@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks import ours
 from benchmarks.ours import Answer
 from robust_backend import Config, Graph
-from robust_backend.simulation import Judge, World
+from robust_backend.simulation import Judge, OracleJudge, World
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ def available(solver: str) -> bool:
 def attempt(
     solver: str,
     world: World,
-    judge: Judge | None,
+    judge: Judge | OracleJudge | None,
     config: Config,
     limit: float = PATIENCE,
     repeats: int = 1,

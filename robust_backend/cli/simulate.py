@@ -34,7 +34,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
     )
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="BAG", help="a new folder, .mcap or .db3 file")
-    add("--route", default="roads", help="roads, corridors, grid, explore or loop")
+    add("--route", default="roads", help="roads, corridors, grid, explore, loop or aisles")
     add("--poses", type=int, default=600, help="the length of the run, in metres and seconds")
     add("--dimension", type=int, choices=(2, 3), default=2, help="2 keeps the robot on a plane")
     add("--false-share", type=float, default=0.3, help="the share of closures that are false")

@@ -29,8 +29,8 @@ def scattered(world: World, share: float, seed: int = 0, reach: int | None = Non
     def propose() -> Edges:
         newer = rng.integers(3, len(world.truth), count + 10)
         older = rng.integers(np.maximum(newer - reach, 0) if reach else 0, newer - 1)
-        lies = replace(_donors(world, len(newer), rng), ends=np.c_[older, newer])
-        return lies[_is_clear(world, lies)]
+        lies = replace(donors(world, len(newer), rng), ends=np.c_[older, newer])
+        return lies[is_clear(world, lies)]
 
     return _with_lies(world, propose, count, "nearby" if reach else "scattered")
 
@@ -51,7 +51,7 @@ def aliased(world: World, share: float, seed: int = 0) -> World:
         starts = np.sort(rng.integers(0, len(truth) - RUN, (_LOOKS * runs, 2)), axis=1)
         starts = starts[starts[:, 1] - starts[:, 0] >= 3 * RUN]
         ends = starts[:, None, :] + np.arange(RUN)[:, None]  # (run, closure, end)
-        lies = _donors(world, RUN * len(starts), rng)
+        lies = donors(world, RUN * len(starts), rng)
         older, newer = truth[ends[..., 0]], truth[ends[..., 1]]
         mistaken = arrays.compose(older[:, :1], lies.measurements[::RUN, None])
         mistaken = arrays.compose(mistaken, arrays.between(newer[:, :1], newer))
@@ -60,26 +60,16 @@ def aliased(world: World, share: float, seed: int = 0) -> World:
         measurements = arrays.compose(exact, arrays.exp(noise))
         lies = replace(lies, ends=ends.reshape(-1, 2), measurements=measurements)
         unlike = np.linalg.norm(positions(exact), axis=1).reshape(-1, RUN).max(axis=1)
-        clear = np.flatnonzero(_is_clear(world, lies).reshape(-1, RUN).all(axis=1))
+        clear = np.flatnonzero(is_clear(world, lies).reshape(-1, RUN).all(axis=1))
         best = clear[np.argsort(unlike[clear])]
         return lies[(RUN * best[:, None] + np.arange(RUN)).ravel()]
 
     return _with_lies(world, propose, RUN * runs, "aliased")
 
 
-def misstated(world: World, factor: float) -> World:
-    """Every stated sigma of odometry and closures is `factor` times the real one."""
-    return world.changed(f"sigmas x{factor:g}", sigma_factor=factor)
-
-
-def unstated(world: World) -> World:
-    """Odometry and closures come with no covariance."""
-    return world.changed("no sigmas", sigma_factor=np.nan)
-
-
 def slipped(world: World, degrees: float = 23, seed: int = 0) -> World:
     """One odometry edge turns by `degrees` too much, inside loops so that it can be found."""
-    spans = _true_closures(world).ends
+    spans = true_closures(world).ends
     size = len(world.truth)
     loops = np.cumsum(np.bincount(spans[:, 0], None, size) - np.bincount(spans[:, 1], None, size))
     edges = world.edges
@@ -89,10 +79,10 @@ def slipped(world: World, degrees: float = 23, seed: int = 0) -> World:
     )
     turn = np.zeros(edges.information.shape[1])
     turn[-1] = np.radians(degrees)
-    measurements, flags = edges.measurements.copy(), edges.slipped.copy()
-    measurements[row], flags[row] = arrays.compose(measurements[row], arrays.exp(turn)), True
+    turned = arrays.compose(edges.measurements[row], arrays.exp(turn))
+    edges = edges.updated(row, measurements=turned, slipped=True, bias=edges.bias[row] + turn)
     note = f"slip of {degrees:.0f} degrees after pose {edges.ends[row, 0]}"
-    return world.changed(note, edges=replace(edges, measurements=measurements, slipped=flags))
+    return world.changed(note, edges=edges)
 
 
 def cut(world: World, pieces: int, robots: bool = False) -> World:
@@ -115,8 +105,8 @@ def cut(world: World, pieces: int, robots: bool = False) -> World:
     return world.changed(f"{pieces} robots", edges=edges, ids=ids, stamps=stamps)
 
 
-def _true_closures(world: World) -> Edges:
-    closures = world.edges[(world.edges.kinds == Kind.CLOSURE) & ~world.false]
+def true_closures(world: World) -> Edges:
+    closures = world.edges[world.true_closures]
     if not len(closures):
         raise InputError("this fault needs a true closure, and the run never revisits a place")
     return closures
@@ -125,16 +115,16 @@ def _true_closures(world: World) -> Edges:
 def _count(world: World, share: float) -> int:
     if not 0 <= share <= 0.99:
         raise InputError(f"the share of false closures must lie in [0, 0.99], not {share}")
-    return max(1, round(len(_true_closures(world)) * share / (1 - share))) if share else 0
+    return max(1, round(len(true_closures(world)) * share / (1 - share))) if share else 0
 
 
-def _donors(world: World, count: int, rng: np.random.Generator) -> Edges:
+def donors(world: World, count: int, rng: np.random.Generator) -> Edges:
     """True closures, to lend a lie their measurement and information so that it looks like one."""
-    closures = _true_closures(world)
+    closures = true_closures(world)
     return replace(closures[rng.integers(len(closures), size=count)], false=np.ones(count, bool))
 
 
-def _is_clear(world: World, lies: Edges) -> np.ndarray:
+def is_clear(world: World, lies: Edges) -> np.ndarray:
     """A lie that happens to fit the truth is no lie."""
     return lies.chi2(world.truth) > _CLEARLY_FALSE * lies.information.shape[1]
 

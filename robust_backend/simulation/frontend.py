@@ -13,7 +13,7 @@ from robust_backend.geometry import arrays
 from robust_backend.graph import MAX_POSES, Kind
 from robust_backend.simulation.accuracy import positions
 from robust_backend.simulation.routes import ROUTES, Route, drive
-from robust_backend.simulation.world import Edges, World
+from robust_backend.simulation.world import Edges, World, by_axis
 
 _NEIGHBOURS = 24  # nearby poses that place recognition compares each pose with
 _CHUNK = 50_000  # poses whose neighbours are held in memory at once
@@ -66,8 +66,7 @@ def simulate(scenario: Scenario | None = None, seed: int = 0) -> World:
 
 
 def _step_sigmas(scenario: Scenario) -> np.ndarray:
-    counts = (2, 1) if scenario.dimension == 2 else (3, 3)
-    return np.repeat([scenario.translation_sigma, scenario.rotation_sigma], counts)
+    return by_axis(scenario.dimension, scenario.translation_sigma, scenario.rotation_sigma)
 
 
 def _unit_noise(scenario: Scenario, count: int, rng: np.random.Generator) -> np.ndarray:

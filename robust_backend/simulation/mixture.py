@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.graph import Kind
-from robust_backend.simulation import faults
+from robust_backend.simulation import covariances, faults
 from robust_backend.simulation.frontend import Scenario, simulate
 from robust_backend.simulation.world import World
 
@@ -28,9 +28,9 @@ def random_world(seed: int) -> World:
     if rng.random() < 0.15 and closures >= _LEAST_CLOSURES_FOR_SLIP:
         world = faults.slipped(world, rng.choice([-1, 1]) * rng.uniform(15, 45), seed)
     if rng.random() < 0.1:
-        return faults.unstated(world)
+        return covariances.unstated(world)
     if rng.random() < 0.4:
-        return faults.misstated(world, rng.choice([0.01, 0.1, 0.3, 3, 10, 100]))
+        return covariances.misstated(world, rng.choice([0.01, 0.1, 0.3, 3, 10, 100]))
     return world
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
+AISLES_LAP = 140
 _MOVES = ((1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1))
 
 
@@ -96,12 +97,20 @@ def _loop(poses: int, dimension: int, rng: np.random.Generator) -> np.ndarray:
     return laps * 2 * (0.98 * poses - 2) / _distances(laps)[-1]
 
 
+def _aisles(poses: int, dimension: int, rng: np.random.Generator) -> np.ndarray:
+    """Laps of `AISLES_LAP` metres, up and down four aisles that are 25 m long and 5 m apart."""
+    lap = [(0, 0), (25, 0), (25, 5), (0, 5), (0, 10), (25, 10), (25, 15), (-5, 15), (-5, 0)]
+    corners = np.tile(lap, (poses // AISLES_LAP + 2, 1))
+    return np.c_[corners, np.zeros(len(corners))]
+
+
 ROUTES = {
     "roads": Route(_roads, 2.0, 0.4, 0.04, 0.01, reach=3.0, view=0.8, gap=20),
     "corridors": Route(_corridors, 0.7, 0.2, 0.0, 0.01, reach=1.5, view=np.pi, gap=15),
     "grid": Route(_grid, 0.3, 0.1, 0.0, 0.25, reach=0.8, view=np.pi, gap=6),
     "explore": Route(_explore, 0.7, 0.2, 0.03, 0.02, reach=1.5, view=np.pi, gap=15),
     "loop": Route(_loop, 0.3, 0.3, 0.04, 0.01, reach=3.0, view=0.8, gap=20),
+    "aisles": Route(_aisles, 0.7, 0.15, 0.0, 0.01, reach=1.5, view=0.8, gap=15),
 }
 
 

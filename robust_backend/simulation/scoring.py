@@ -43,8 +43,18 @@ def optimum(world: World) -> np.ndarray:
 
     Gauss-Newton from the truth, on scipy's sparse LU. Absolute references take no part.
     """
-    edges = world.edges[(world.edges.kinds <= Kind.CLOSURE) & ~world.false & ~world.slipped]
-    poses, cost = world.truth, edges.chi2(world.truth).sum()
+    odometry = (world.edges.kinds == Kind.ODOMETRY) & ~world.slipped
+    return least_squares(world.edges[odometry | world.true_closures], world.truth)
+
+
+def has_positions(edges: Edges) -> bool:
+    """Whether a fix or a prior ties the map to the world."""
+    return bool(np.isin(edges.kinds, (Kind.PRIOR, Kind.GNSS)).any())
+
+
+def least_squares(edges: Edges, poses: np.ndarray) -> np.ndarray:
+    """The optimum near these poses. The first stays still, unless references place the map."""
+    cost = edges.chi2(poses).sum()
     for _ in range(200):
         step = _gauss_newton_step(edges, poses)
         for _ in range(30):
@@ -60,8 +70,9 @@ def optimum(world: World) -> np.ndarray:
 
 
 def _gauss_newton_step(edges: Edges, poses: np.ndarray) -> np.ndarray:
-    """(n, dof) twists that hold the first pose still."""
+    """(n, dof) twists."""
     dof = edges.information.shape[1]
+    held = 0 if has_positions(edges) else dof
     starts, ends = poses[edges.ends[:, 0]], poses[edges.ends[:, 1]]
     blocks = np.empty((len(edges), 2, dof, dof))
     for axis, nudge in enumerate(_NUDGE * np.eye(dof)):
@@ -69,15 +80,16 @@ def _gauss_newton_step(edges: Edges, poses: np.ndarray) -> np.ndarray:
         blocks[:, 0, :, axis] -= edges.residuals(arrays.retract(starts, -nudge), ends)
         blocks[:, 1, :, axis] = edges.residuals(starts, arrays.retract(ends, nudge))
         blocks[:, 1, :, axis] -= edges.residuals(starts, arrays.retract(ends, -nudge))
-    whiten = np.linalg.cholesky(edges.information).transpose(0, 2, 1)
+    free_axes = 1e-12 * np.eye(dof) * (edges.kinds > Kind.CLOSURE)[:, None, None]
+    whiten = np.linalg.cholesky(edges.information + free_axes).transpose(0, 2, 1)
     whitened = (whiten[:, None] @ blocks / (2 * _NUDGE)).reshape(-1, dof, dof)
     layout = (whitened, edges.ends.ravel(), 2 * np.arange(len(edges) + 1))
     shape = (len(edges) * dof, len(poses) * dof)
-    jacobian = scipy.sparse.bsr_matrix(layout, shape=shape).tocsc()[:, dof:]
+    jacobian = scipy.sparse.bsr_matrix(layout, shape=shape).tocsc()[:, held:]
     errors = (whiten @ edges.residuals(starts, ends)[..., None]).ravel()
     normal = jacobian.T @ jacobian
     normal += scipy.sparse.diags(1e-14 * normal.diagonal() + 1e-12)  # for parts that nothing holds
     factors = scipy.sparse.linalg.splu(
         normal.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
     )
-    return np.r_[np.zeros(dof), factors.solve(-jacobian.T @ errors)].reshape(-1, dof)
+    return np.r_[np.zeros(held), factors.solve(-jacobian.T @ errors)].reshape(-1, dof)

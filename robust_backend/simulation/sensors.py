@@ -1,4 +1,4 @@
-"""Absolute references: gravity from an IMU, and GNSS fixes."""
+"""Absolute references: gravity from an IMU, GNSS fixes and pose priors."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from robust_backend.errors import InputError
 from robust_backend.geometry import arrays
 from robust_backend.graph import Kind
 from robust_backend.simulation.accuracy import positions
-from robust_backend.simulation.world import Edges, World
+from robust_backend.simulation.world import Edges, World, by_axis
 
 _BURST = 8  # fixes in one spell of multipath
 
@@ -53,6 +53,22 @@ def with_gnss(
     information = np.diag(np.arange(world.edges.information.shape[1]) < axes) / sigma**2
     fixes = Edges.of(Kind.GNSS, np.c_[rows, rows], _unturned(points), information, false)
     return world.changed("GNSS", truth=truth, edges=world.edges + fixes)
+
+
+def with_pose_priors(
+    world: World,
+    translation_sigma: float = 0.05,
+    rotation_sigma: float = 0.02,
+    seed: int = 0,
+    every: int = 1,
+) -> World:
+    """A whole pose in the world, as a surveyed marker gives, at every so many poses."""
+    rows = np.arange(0, len(world.truth), every)
+    sigmas = by_axis(world.dimension, translation_sigma, rotation_sigma)
+    noise = sigmas * np.random.default_rng([seed, 7]).standard_normal((len(rows), len(sigmas)))
+    poses = arrays.compose(world.truth[rows], arrays.exp(noise))
+    priors = Edges.of(Kind.PRIOR, np.c_[rows, rows], poses, np.diag(sigmas**-2.0))
+    return world.changed("pose priors", edges=world.edges + priors)
 
 
 def _unturned(points: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from robust_backend.geometry import arrays
 from robust_backend.graph import Graph, Kind
+from robust_backend.simulation.accuracy import positions
 
 
 @dataclass(frozen=True)
@@ -19,23 +20,27 @@ class Edges:
     measurements: np.ndarray
     information: np.ndarray  # of the noise that was really drawn
     kinds: np.ndarray
-    false: np.ndarray  # made-up closures and displaced fixes
+    false: np.ndarray  # wrong closures and wrong references
     slipped: np.ndarray
+    copied: np.ndarray  # closures that only repeat the odometry
+    bias: np.ndarray  # (m, dof) twists that a fault added to the odometry, on top of its noise
 
     @classmethod
     def of(
         cls,
-        kind: Kind,
+        kind: Kind | np.ndarray,
         ends: np.ndarray,
         measurements: np.ndarray,
         information: np.ndarray,
         false: np.ndarray | bool = False,
     ) -> Edges:
-        """Edges of one kind. A single matrix or flag serves for all of them."""
+        """Edges without bias. A single kind, matrix or flag serves for all of them."""
         count = len(ends)
         matrices = np.broadcast_to(information, (count, *information.shape[-2:]))
         kinds, flags = np.full(count, kind, np.uint8), np.full(count, false)
-        return cls(ends, measurements, matrices, kinds, flags, np.zeros(count, bool))
+        slipped, copied = np.zeros((2, count), bool)
+        bias = np.zeros(matrices.shape[:2])
+        return cls(ends, measurements, matrices, kinds, flags, slipped, copied, bias)
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -49,14 +54,55 @@ class Edges:
     def _columns(self) -> list[np.ndarray]:
         return [getattr(self, column.name) for column in fields(self)]
 
+    def updated(self, rows: Any, **values: Any) -> Edges:
+        """A copy with new values in these rows of the named columns."""
+        columns = {name: getattr(self, name).copy() for name in values}
+        for name, column in columns.items():
+            column[rows] = values[name]
+        return replace(self, **columns)
+
     def residuals(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """(m, dof) errors of the measurements, given the poses at the two ends of each edge."""
-        return arrays.log(arrays.between(arrays.compose(starts, self.measurements), ends))
+        errors = arrays.log(arrays.between(arrays.compose(starts, self.measurements), ends))
+        for kind in np.unique(self.kinds[self.kinds > Kind.CLOSURE]):
+            rows = self.kinds == kind
+            errors[rows] = _reference_residuals(kind, self.measurements[rows], ends[rows])
+        return errors
 
     def chi2(self, poses: np.ndarray) -> np.ndarray:
-        """The squared error of each odometry edge or closure, in real sigmas."""
+        """The squared error of each edge, in real sigmas."""
         errors = self.residuals(poses[self.ends[:, 0]], poses[self.ends[:, 1]])
         return np.einsum("ki,kij,kj->k", errors, self.information, errors)
+
+
+def _reference_residuals(kind: int, measurements: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    if kind == Kind.PRIOR:
+        return arrays.log(arrays.between(measurements, poses))
+    points = positions(measurements)
+    errors = np.zeros((len(poses), 3 * points.shape[1] - 3))
+    if kind == Kind.GNSS:
+        errors[:, : points.shape[1]] = positions(poses) - points
+    else:
+        errors[:, 3:5] = np.einsum("kij,kj->ki", arrays.rotation_matrices(poses)[:, :2], points)
+    return errors
+
+
+def by_axis(dimension: int, translation: float, rotation: float) -> np.ndarray:
+    """(dof,) with one value on the axes of translation and another on those of rotation."""
+    return np.repeat([translation, rotation], (2, 1) if dimension == 2 else (3, 3))
+
+
+@dataclass(frozen=True)
+class StatedSigmas:
+    """What a front-end states for one kind of edge: factors on the real sigmas. NaN: nothing."""
+
+    translation: float = 1.0
+    rotation: float = 1.0
+    constant: bool = False  # the two are the sigmas themselves, whatever the real ones are
+
+    def information(self, real: np.ndarray, dimension: int) -> np.ndarray:
+        values = by_axis(dimension, self.translation, self.rotation)
+        return (np.eye(len(values)) if self.constant else real) / np.outer(values, values)
 
 
 @dataclass(frozen=True)
@@ -68,7 +114,7 @@ class World:
     stamps: np.ndarray  # (n,) seconds
     edges: Edges  # in arrival order
     description: str
-    sigma_factor: float = 1.0  # stated over real sigmas of odometry and closures; NaN: not stated
+    stated: tuple[StatedSigmas, ...] = (StatedSigmas(), StatedSigmas())  # odometry, closures
 
     @property
     def dimension(self) -> int:
@@ -76,7 +122,7 @@ class World:
 
     @property
     def false(self) -> np.ndarray:
-        """For each edge, whether it is a made-up closure or a displaced fix."""
+        """For each edge, whether it is a wrong closure or a wrong reference."""
         return self.edges.false
 
     @property
@@ -85,11 +131,17 @@ class World:
         return self.edges.slipped
 
     @property
+    def true_closures(self) -> np.ndarray:
+        """For each edge, whether it is a closure that is neither false nor copied."""
+        return (self.edges.kinds == Kind.CLOSURE) & ~self.false & ~self.edges.copied
+
+    @property
     def graph(self) -> Graph:
         """What a solver is given: a new copy of the edges, in arrival order, as stated."""
-        edges = self.edges
-        factors = np.where(edges.kinds <= Kind.CLOSURE, self.sigma_factor, 1.0)
-        information = edges.information / factors[:, None, None] ** 2
+        edges, information = self.edges, self.edges.information.astype(float)
+        for kind, stated in enumerate(self.stated):
+            rows = edges.kinds == kind
+            information[rows] = stated.information(information[rows], self.dimension)
         pairs, measurements = self.ids[edges.ends], edges.measurements.copy()
         return Graph(self.dimension, pairs, measurements, information, edges.kinds.copy())
 

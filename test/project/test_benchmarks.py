@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks import robustness, solvers
+from benchmarks import ours, robustness, solvers
 from benchmarks.cases import clean_cases
-from robust_backend import Config, InputError, Kind, write_graph
+from robust_backend import Backend, Config, InputError, Kind, write_graph
 from robust_backend import simulation as sim
 from robust_backend.batch import warm_up
 from robust_backend.geometry import arrays
@@ -44,6 +44,30 @@ def test_a_failure_gets_a_line(world, capsys):
     failure, total = capsys.readouterr().out.splitlines()
     assert failure.startswith("seed 3: least-squares:") and "0 true refused" in failure
     assert total == "least-squares: 0 of 1 solved, from seed 3"
+
+
+def test_online_is_fed_references_restarts_and_missing_sigmas():
+    world = sim.wrong_join(sim.simulate(sim.Scenario("aisles", 3, 200)), 160)
+    world = sim.with_pose_priors(sim.with_gravity(sim.with_gnss(world, every=9), every=9), every=9)
+    graph, backend = sim.unstated(world, Kind.CLOSURE).graph, Backend(3)
+    ours.feed(backend, graph)
+    fed = backend.graph()
+    assert sorted(zip(fed.kinds, fed.pairs.tolist())) == sorted(
+        zip(graph.kinds, graph.pairs.tolist())
+    )
+    assert "invalid" not in backend.snapshot().status
+
+
+def test_each_situation_gets_a_row_for_each_seed(world, monkeypatch, capsys):
+    spoiled = sim.scattered(world, 0.3)
+    monkeypatch.setattr(sim, "SITUATIONS", {"clean": lambda _: world, "spoiled": lambda _: spoiled})
+    robustness.situations(
+        Namespace(solvers=["least-squares"], first_seed=4, config=Config(), limit=60)
+    )
+    _, *rows, total = (line.split() for line in capsys.readouterr().out.splitlines())
+    assert [row[1] for row in rows] == ["4", "5", "6"] * 2
+    assert [row[-1] == "wrong" for row in rows] == [False] * 3 + [True] * 3
+    assert total == ["solved,", "of", "6", "3"]
 
 
 def test_a_file_written_backwards_is_the_same_case(world, tmp_path):
