@@ -13,14 +13,15 @@ from robust_backend import embedding
 from robust_backend.config import Config
 from robust_backend.errors import InputError
 from robust_backend.geometry import arrays
-from robust_backend.graph import Graph, Kind
+from robust_backend.graph import ROBOT_SHIFT, Graph, Kind
 from robust_backend.result import Event, Health, Result
-from robust_backend.robust import overrides, segments
-from robust_backend.robust.checks import LONGEST, add_edge
-from robust_backend.robust.ledger import Ledger
-from robust_backend.robust.pipeline import Pipeline
-from robust_backend.robust.tables import CLOSURE, GRAVITY, ODOMETRY, PRIOR
-from robust_backend.robust.transcript import Transcript
+from robust_backend.robust import frames, overrides
+from robust_backend.robust.readout import Readout
+from robust_backend.robust.schedule import Schedule
+from robust_backend.robust.store.checks import LONGEST
+from robust_backend.robust.store.insertion import add_edge
+from robust_backend.robust.store.store import Store
+from robust_backend.robust.store.tables import CLOSURE, GRAVITY, ODOMETRY, PRIOR
 from robust_backend.solver.jit import direct
 from robust_backend.solver.tables import NONE, WORLD
 
@@ -45,19 +46,21 @@ class Backend:
         self.dimension = int(dimension)
         self._planar = config.planar and dimension == 3
         self._dof, self._width = (3, 3) if dimension == 2 else (6, 7)
-        self._ledger = ledger = Ledger(2 if self._planar else self.dimension, config)
-        self._solver = ledger.solver
-        self._pipeline = Pipeline(ledger, not odometry_scale_known)
-        self._transcript = Transcript(ledger, self.dimension)
+        self._store = store = Store(
+            2 if self._planar else self.dimension, config, not odometry_scale_known
+        )
+        self._solver = store.solver
+        self._schedule = Schedule(store)
+        self._readout = Readout(store, self.dimension)
         self._rows: dict[int, int] = {}  # the solver's row for each id
         self._edges = 0
         self._odometry_scale_known = odometry_scale_known
-        self._add_edge = direct(add_edge, ledger.court, 0, 0, 0)
-        self._staged = tuple(ledger.bench[name] for name in ("measurement", "information", "arm"))
+        self._add_edge = direct(add_edge, store.tables, 0, 0, 0)
+        self._staged = tuple(store.incoming[name] for name in ("measurement", "information", "arm"))
 
     @property
     def config(self) -> Config:
-        return self._ledger.config
+        return self._store.config
 
     def __contains__(self, pose_id: object) -> bool:
         return pose_id in self._rows
@@ -71,10 +74,10 @@ class Backend:
         if not (np.abs(point) <= LONGEST).all() or length < 1e-3:
             raise InputError(f"pose {pose_id} is not finite, or its quaternion has no length")
         point = np.r_[point[:3], point[3:] / length]
-        self._rows[pose_id] = self._ledger.add_segment(
-            arrays.to_2d(point) if self._planar else point
+        self._rows[pose_id] = self._store.add_segment(
+            arrays.to_2d(point) if self._planar else point, pose_id >> ROBOT_SHIFT
         )
-        self._transcript.ids.append(pose_id)
+        self._readout.ids.append(pose_id)
 
     def add_odometry(
         self, i: int, j: int, measurement: ArrayLike, information: ArrayLike | None = None
@@ -90,7 +93,7 @@ class Backend:
             if information is not None:
                 _shaped(information, (self._dof, self._dof), "information")
             self.add_pose(
-                i, self.pose(self._transcript.ids[-1]) if rows else arrays.identity(self.dimension)
+                i, self.pose(self._readout.ids[-1]) if rows else arrays.identity(self.dimension)
             )
         new = len(rows) + 1
         source, target = rows.get(i, new), rows.get(j, new)
@@ -175,7 +178,7 @@ class Backend:
         measurement: Any,
         information: Any,
     ) -> int:
-        ledger, rows, row = self._ledger, self._rows, self._edges
+        store, rows, row = self._store, self._rows, self._edges
         new = len(rows) + 1
         if type(i) is not int or type(j) is not int or (i | j) >> 64:
             i, j = _checked_id(i), _checked_id(j)
@@ -188,35 +191,35 @@ class Backend:
             information = (
                 None if information is None else embedding.flatten_information(information)
             )
-        if row >= ledger.edge_room or new >= ledger.pose_room:
-            ledger.reserve(new + (new in (source, target)), row + 1)
+        if row >= store.edge_room or new >= store.pose_room:
+            store.reserve(new + (new in (source, target)), row + 1)
         self._staged[0][...] = measurement
         self._staged[1][...] = np.nan if information is None else information
         self._edges += 1
-        if not self._add_edge(ledger.court, source, target, kind):
-            self._transcript.keep_refused(row, i, j, *stated)
+        if not self._add_edge(store.tables, source, target, kind):
+            self._readout.keep_refused(row, i, j, *stated)
         elif new in (source, target):
             rows[i if source == new else j] = new
-            self._transcript.ids.append(i if source == new else j)
+            self._readout.ids.append(i if source == new else j)
         return row
 
     def trust(self, row: int) -> None:
         """Accept an edge at full weight, beyond review."""
-        overrides.trust(self._pipeline, self._checked_row(row))
+        overrides.trust(self._schedule, self._checked_row(row))
 
     def veto(self, row: int) -> None:
         """Reject an edge, beyond review. Odometry cannot be vetoed."""
-        overrides.veto(self._pipeline, self._checked_row(row))
+        overrides.veto(self._schedule, self._checked_row(row))
 
     def configure(self, config: Config) -> None:
         """Change the settings. A new gate judges every edge again, at the next update."""
         if config.planar != self.config.planar:
             raise InputError("planar is fixed at the start")
-        overrides.configure(self._pipeline, config)
+        overrides.configure(self._schedule, config)
 
     def update(self) -> None:
         """Judge what is new, review a little of what is old, and re-optimise incrementally."""
-        self._pipeline.update()
+        self._schedule.update()
 
     def pose(self, pose_id: int) -> np.ndarray:
         """The current estimate."""
@@ -232,33 +235,30 @@ class Backend:
         if not pose_ids:
             raise InputError("name at least one pose")
         covariance = self._solver.pose_covariance([self._row(pose_id) for pose_id in pose_ids])
-        covariance *= self._ledger.noise["scale"][CLOSURE]
         return embedding.lift_matrices(covariance, embedding.FLAT) if self._planar else covariance
 
     def placed(self, pose_id: int) -> bool:
         """Is the pose tied to the map, by odometry, closures or absolute references?"""
-        return bool(
-            segments.placed(self._ledger)[self._solver.poses["segment"][self._row(pose_id)]]
-        )
+        return bool(frames.placed(self._store)[self._solver.poses["segment"][self._row(pose_id)]])
 
     def events(self) -> list[Event]:
         """The verdicts made or changed since the last call. Plain odometry gives none."""
-        return self._transcript.events()
+        return self._readout.events()
 
     def health(self) -> Health:
-        return self._transcript.health()
+        return self._readout.health()
 
     def snapshot(self) -> Result:
         """The live state, with no further review or solving."""
-        return self._transcript.result(converged=False)
+        return self._readout.result(converged=False)
 
     def result(self) -> Result:
         """Review every verdict and converge. Adding may go on afterwards."""
-        return self._transcript.result(self._pipeline.finish() if self._rows else True)
+        return self._readout.result(self._schedule.finish() if self._rows else True)
 
     def graph(self) -> Graph:
         """All that was added, with the current poses as its vertices."""
-        return replace(self._transcript.graph(), odometry_scale_known=self._odometry_scale_known)
+        return replace(self._readout.graph(), odometry_scale_known=self._odometry_scale_known)
 
     def _row(self, pose_id: int) -> int:
         try:

@@ -1,4 +1,4 @@
-"""Solving a whole graph, by the same pipeline that runs online."""
+"""Solving a whole graph, by the same steps that run online."""
 
 from __future__ import annotations
 
@@ -12,14 +12,15 @@ from robust_backend import embedding
 from robust_backend.config import Config
 from robust_backend.errors import InputError
 from robust_backend.geometry import arrays
-from robust_backend.graph import Graph, Kind
+from robust_backend.graph import ROBOT_SHIFT, Graph, Kind
 from robust_backend.result import Result
-from robust_backend.robust import methods, overrides, segments
-from robust_backend.robust.checks import LONGEST, add_edges
-from robust_backend.robust.ledger import Ledger
-from robust_backend.robust.pipeline import Pipeline
-from robust_backend.robust.tables import ACCEPTED, CLOSURE, ODOMETRY, UNHEARD, Reason
-from robust_backend.robust.transcript import Transcript
+from robust_backend.robust import frames, methods, overrides
+from robust_backend.robust.readout import Readout
+from robust_backend.robust.schedule import Schedule
+from robust_backend.robust.store.checks import LONGEST
+from robust_backend.robust.store.insertion import add_edges
+from robust_backend.robust.store.store import Store
+from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, ODOMETRY, UNTESTED, Reason
 from robust_backend.solver.optimise import start_chordal
 from robust_backend.solver.tables import WORLD
 
@@ -93,16 +94,16 @@ def _check_shapes(graph: Graph, edges: int) -> None:
 
 
 class Feeder:
-    """Adds the arrivals to a ledger, and starts a segment wherever no edge creates a pose."""
+    """Adds the arrivals to a store, and starts a segment wherever no edge creates a pose."""
 
-    def __init__(self, graph: Graph, arrivals: Arrivals, ledger: Ledger) -> None:
-        self.arrivals, self.ledger, self.added = arrivals, ledger, 0
-        self.guesses = np.full((len(arrivals.ids) + 1, ledger.solver.width), np.nan)
+    def __init__(self, graph: Graph, arrivals: Arrivals, store: Store) -> None:
+        self.arrivals, self.store, self.added = arrivals, store, 0
+        self.guesses = np.full((len(arrivals.ids) + 1, store.solver.width), np.nan)
         if len(graph.vertex_ids):
             poses = np.array(graph.vertex_poses, float)
             poses = (
                 poses
-                if graph.dimension == ledger.solver.dimension
+                if graph.dimension == store.solver.dimension
                 else embedding.flatten_poses(poses)
             )
             self.guesses[
@@ -121,16 +122,17 @@ class Feeder:
         )
 
     def start_segments(self, last: int) -> None:
-        solver = self.ledger.solver
+        solver = self.store.solver
         for index in range(solver.tally["poses"], last + 1):
             guess = self.guess(index)
-            self.ledger.add_segment(solver.estimate(index - 1) if guess is None else guess)
+            robot = int(self.arrivals.ids[index - 1]) >> ROBOT_SHIFT
+            self.store.add_segment(solver.estimate(index - 1) if guess is None else guess, robot)
 
     def feed(self, stop: int) -> None:
         arrivals = self.arrivals
         while self.added < stop:
             self.added = add_edges(
-                self.ledger.court,
+                self.store.tables,
                 arrivals.ends,
                 *arrivals.columns,
                 arrivals.creates,
@@ -139,7 +141,7 @@ class Feeder:
             )
             if self.added < stop:
                 late = int(self.late[self.added])
-                self.start_segments(late - 1 if late > self.ledger.solver.tally["poses"] else late)
+                self.start_segments(late - 1 if late > self.store.solver.tally["poses"] else late)
 
 
 def solve(
@@ -155,12 +157,9 @@ def solve(
     arrivals = Arrivals.of(graph, planar)
     if not len(arrivals.ids):
         raise InputError("the graph has no poses")
-    ledger = Ledger(2 if planar else graph.dimension, config)
-    ledger.reserve(len(arrivals.ids) + 1, len(arrivals.rows))
-    feeder, pipeline = (
-        Feeder(graph, arrivals, ledger),
-        Pipeline(ledger, not graph.odometry_scale_known),
-    )
+    store = Store(2 if planar else graph.dimension, config, not graph.odometry_scale_known)
+    store.reserve(len(arrivals.ids) + 1, len(arrivals.rows))
+    feeder, schedule = Feeder(graph, arrivals, store), Schedule(store)
     seconds = None
     marks = (
         np.zeros(len(arrivals.rows)) if graph.overrides is None else graph.overrides[arrivals.rows]
@@ -168,21 +167,21 @@ def solve(
     if config.gate == "none" and not online and not marks.any() and (graph.kinds <= CLOSURE).all():
         converged = _solve_at_once(feeder)
     else:
-        seconds = _solve_in_order(feeder, pipeline, marks, online, progress)
-        converged = pipeline.finish()
+        seconds = _solve_in_order(feeder, schedule, marks, online, progress)
+        converged = schedule.finish()
     if progress:
         progress(len(arrivals.ids), len(arrivals.ids))
-    transcript = Transcript(ledger, graph.dimension)
-    transcript.ids.frombytes(arrivals.ids.tobytes())
+    readout = Readout(store, graph.dimension)
+    readout.ids.frombytes(arrivals.ids.tobytes())
     _fix_gauge(feeder, graph.fixed)
-    result = transcript.result(converged, np.argsort(arrivals.rows))
+    result = readout.result(converged, np.argsort(arrivals.rows))
     return replace(
         result, pairs=np.array(graph.pairs, np.uint64).reshape(-1, 2), update_seconds=seconds
     )
 
 
 def _solve_in_order(
-    feeder: Feeder, pipeline: Pipeline, marks: np.ndarray, online: bool, progress: Progress | None
+    feeder: Feeder, schedule: Schedule, marks: np.ndarray, online: bool, progress: Progress | None
 ) -> np.ndarray | None:
     poses = len(feeder.arrivals.ids)
     stops = np.searchsorted(feeder.late, np.arange(1, poses + 1), side="right").tolist()
@@ -192,13 +191,13 @@ def _solve_in_order(
         began = time.perf_counter()
         for row in range(feeder.added + 1, stop if online else 0):
             feeder.feed(row)
-            pipeline.update()
+            schedule.update()
         feeder.feed(stop)
         feeder.start_segments(index + 1)
-        pipeline.update()
+        schedule.update()
         while marked and marked[-1] < stop:
             row = marked.pop()
-            (overrides.trust if marks[row] > 0 else overrides.veto)(pipeline, row)
+            (overrides.trust if marks[row] > 0 else overrides.veto)(schedule, row)
         seconds[index] = time.perf_counter() - began
         if progress and index % 256 == 0:
             progress(index, poses)
@@ -207,41 +206,40 @@ def _solve_in_order(
 
 def _solve_at_once(feeder: Feeder) -> bool:
     """With no gate there is nothing to judge in order. Kernels start from odometry, not chords."""
-    ledger, solver = feeder.ledger, feeder.ledger.solver
+    store, solver = feeder.store, feeder.store.solver
     feeder.feed(len(feeder.late))
     feeder.start_segments(len(feeder.arrivals.ids))
-    ledger.bench["heard"] = ledger.bench["docket_size"]
-    rows = ledger.docket()
-    ledger.verdicts["settled"][rows] = ledger.verdicts["kind"][rows] == ODOMETRY
+    store.set_counters(judged=store.totals["queued"])
+    rows = store.judged()
     if len(solver.segments) > 1:
         for row in rows[
             np.argsort(
                 np.abs(solver.edges["source"][rows] - solver.edges["target"][rows]), kind="stable"
             )
         ]:
-            if ledger.apart(row):
-                segments.join(ledger, row, Reason.TAKEN)
-    ledger.rule(rows[ledger.verdicts["status"][rows] == UNHEARD], ACCEPTED, Reason.TAKEN)
-    plain = ledger.config.kernel == "none" and ledger.config.method != "switchable"
+            if frames.apart(store, row):
+                frames.join(store, row, Reason.TAKEN)
+    store.set_verdicts(rows[store.verdicts["status"][rows] == UNTESTED], ACCEPTED, Reason.TAKEN)
+    plain = store.config.kernel == "none" and store.config.method != "switchable"
     if plain:
         start_chordal(solver)
-    return methods.converge(ledger, reorder=not plain)
+    return methods.converge(store, reorder=not plain)
 
 
 def _fix_gauge(feeder: Feeder, fixed: int | None) -> None:
     """Move the fixed pose's component back onto its vertex, unless references have placed it."""
-    ledger, solver, ids = feeder.ledger, feeder.ledger.solver, feeder.arrivals.ids
+    store, solver, ids = feeder.store, feeder.store.solver, feeder.arrivals.ids
     index = 1 + int(np.searchsorted(ids, np.uint64(fixed or 0)))
     if fixed is None or index > len(ids) or ids[index - 1] != fixed or index == 1:
         return
     segment, guess = solver.poses["segment"][index], feeder.guess(index)
-    ledger.home = int(segment)
+    store.home = int(segment)
     if guess is not None and np.array_equal(
-        solver.segments["hold"][segments.components(ledger)[segment]],
-        segments.RIGID * np.eye(solver.dof),
+        solver.segments["hold"][frames.components(store)[segment]],
+        frames.RIGID * np.eye(solver.dof),
     ):
-        solver.move(
-            segments.members(ledger, index),
+        store.move(
+            frames.members(store, index),
             arrays.compose(guess, arrays.inverse(solver.estimate(index))),
         )
 

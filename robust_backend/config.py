@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 GATES = ("evidence", "chi_square", "none")
 METHODS = ("irls", "gnc", "switchable")
-KERNELS = ("none", "huber", "cauchy", "geman_mcclure", "tukey", "dcs", "truncated")
+KERNELS = ("none", "huber", "pareto", "cauchy", "geman_mcclure", "tukey", "dcs", "truncated")
 
 
 def setting(
@@ -86,7 +86,12 @@ class Config(Settings):
         "switch for each closure.",
         choices=METHODS,
     )
-    kernel: str = setting("dcs", "The robust kernel on accepted edges.", choices=KERNELS)
+    kernel: str = setting(
+        "auto",
+        "The robust kernel on accepted edges. `auto` is `pareto` behind the `evidence` gate, and "
+        "otherwise `dcs`.",
+        choices=("auto", *KERNELS),
+    )
     kernel_scale: float = setting(
         0.0,
         "The kernel's scale in sigmas. 0 takes it from the chi-square quantile at `confidence`.",

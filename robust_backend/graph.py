@@ -9,6 +9,7 @@ import numpy as np
 
 MAX_POSES = 10_000_000
 MAX_EDGES = 40_000_000
+ROBOT_SHIFT = 56  # an id's top byte is its robot
 
 
 class Kind(IntEnum):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..graph import Graph, Kind
+from ..graph import ROBOT_SHIFT, Graph, Kind
 from ..result import STATUS_NAMES, Result, Status
 from .graph_writer import LARGEST_G2O_ID, write_graph
 from .text import PathLike, replacing
@@ -31,7 +31,7 @@ RESULT_FILES = (
     "summary.json",
 )
 
-_ROBOT_SHIFT = np.uint64(56)
+_ROBOT_SHIFT = np.uint64(ROBOT_SHIFT)
 _FORMULA_MARKS = ("=", "+", "-", "@")
 
 

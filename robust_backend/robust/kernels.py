@@ -11,7 +11,7 @@ from scipy.special import chdtri
 from robust_backend.config import KERNELS
 from robust_backend.errors import InputError
 
-NONE, HUBER, CAUCHY, GEMAN_MCCLURE, TUKEY, DCS, TRUNCATED = range(len(KERNELS))
+NONE, HUBER, PARETO, CAUCHY, GEMAN_MCCLURE, TUKEY, DCS, TRUNCATED = range(len(KERNELS))
 
 # A redescending kernel's weight below this is taken as 0, which keeps the edge out of the factor.
 MUTED = 1e-4
@@ -26,6 +26,8 @@ def kernel_weight(kernel: int, ratio: Any) -> Any:
     """rho'(s) at `ratio` = s / scale^2, for floats or arrays."""
     if kernel == HUBER:
         return 1 / np.sqrt(np.maximum(ratio, 1.0))
+    if kernel == PARETO:
+        return 1 / np.maximum(ratio, 1.0)
     if kernel == CAUCHY:
         return 1 / (1 + ratio)
     if kernel == GEMAN_MCCLURE:
@@ -45,11 +47,18 @@ def solver_weight(kernel: int, ratio: Any) -> Any:
     return weight * (weight >= MUTED) if kernel > CAUCHY else weight
 
 
+def pareto_cost(ratio: Any) -> Any:
+    """The cost of an error that is Gaussian up to the scale, with a power-law tail beyond it."""
+    return np.minimum(ratio, 1.0) + np.log(np.maximum(ratio, 1.0))
+
+
 def kernel_cost(kernel: int, ratio: np.ndarray) -> np.ndarray:
     """rho(s) / scale^2."""
     inside, beyond = np.minimum(ratio, 1.0), np.maximum(ratio, 1.0)
     if kernel == HUBER:
         return inside + 2 * (np.sqrt(beyond) - 1)
+    if kernel == PARETO:
+        return pareto_cost(ratio)
     if kernel == CAUCHY:
         return np.log1p(ratio)
     if kernel == GEMAN_MCCLURE:

@@ -5,38 +5,35 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.robust import kernels
-from robust_backend.robust.ledger import Ledger
-from robust_backend.robust.rulings import WEAKEST_ODOMETRY
-from robust_backend.robust.tables import ACCEPTED, CLOSURE, NO_GATE, ODOMETRY, Reason
-from robust_backend.robust.trial import FEW_SAMPLES
+from robust_backend.robust.store.store import Store
+from robust_backend.robust.store.tables import ACCEPTED, NO_GATE, ODOMETRY, Reason
 from robust_backend.solver.optimise import Objective, minimise
 from robust_backend.solver.solver import Solver
 
 GNC_STEP = 1.4
+WEAKEST_ODOMETRY = 1e-8  # a weight that still keeps the chain in one piece
+
+
+def robust_rows(store: Store) -> np.ndarray:
+    """The edges that the kernel applies to."""
+    verdicts = store.verdicts
+    robust = np.where(
+        verdicts["kind"] == ODOMETRY,
+        store.config.robust_odometry & (verdicts["reason"] != Reason.TRUSTED),
+        ~(verdicts["fixed"] | verdicts["pinned"]),
+    )
+    return np.flatnonzero(robust & (verdicts["status"] == ACCEPTED))
 
 
 class Reweighted(Objective):
     """The sum of rho over the edges that the kernel applies to. Other edges keep their weights."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        verdicts, bench, noise = ledger.verdicts, ledger.bench, ledger.noise
-        self.kernel = int(bench["kernel"])
-        kinds = np.maximum(verdicts["kind"], CLOSURE)
-        odometry = verdicts["kind"] == ODOMETRY
-        robust = np.where(
-            odometry,
-            bench["robust_odometry"] & (verdicts["reason"] != Reason.SLIPPED),
-            ~verdicts["settled"],
-        )
-        robust &= verdicts["status"] == ACCEPTED
-        self.rows = np.flatnonzero(robust)
-        self.fixed = np.where(robust, 0.0, ledger.solver.edges["weight"])
-        self.floor = WEAKEST_ODOMETRY * odometry[self.rows]
-        # Until the noise is known, only an error beyond the stated one can count as large.
-        scales = np.where(
-            noise["samples"] < FEW_SAMPLES, np.maximum(noise["scale"], 1.0), noise["scale"]
-        )
-        self.limits = (bench["kernel_limits"][verdicts["rank"]] * scales[kinds])[self.rows]
+    def __init__(self, store: Store) -> None:
+        self.store, self.kernel, self.rows = store, int(store.model["kernel"]), robust_rows(store)
+        self.fixed = store.solver.edges["weight"].copy()
+        self.fixed[self.rows] = 0.0
+        self.floor = WEAKEST_ODOMETRY * (store.verdicts["kind"][self.rows] == ODOMETRY)
+        self.limits = store.model["kernel_limits"][store.verdicts["rank"][self.rows]]
 
     def cost(self, solver: Solver, chi2: np.ndarray, step: float) -> float:
         return float(
@@ -45,15 +42,11 @@ class Reweighted(Objective):
         )
 
     def commit(self, solver: Solver, chi2: np.ndarray, step: float) -> bool:
-        return self.apply(solver, kernels.solver_weight(self.kernel, chi2[self.rows] / self.limits))
+        return self.apply(kernels.solver_weight(self.kernel, chi2[self.rows] / self.limits))
 
-    def apply(self, solver: Solver, weights: np.ndarray) -> bool:
+    def apply(self, weights: np.ndarray) -> bool:
         """Give the robust edges these weights. Returns whether one came or went."""
-        weights = np.maximum(weights, self.floor)
-        toggled = (weights > 0) != (solver.edges["weight"][self.rows] > 0)
-        solver.set_weights(self.rows[toggled], weights[toggled])
-        solver.edges["weight"][self.rows] = weights
-        return bool(toggled.any())
+        return self.store.set_weights(self.rows, np.maximum(weights, self.floor))
 
 
 class Switched(Reweighted):
@@ -63,10 +56,10 @@ class Switched(Reweighted):
     eliminated there, which softens that edge along its own error.
     """
 
-    def __init__(self, ledger: Ledger) -> None:
-        super().__init__(ledger)
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
         self.switches = np.ones(len(self.rows))
-        self.errors = np.zeros((len(self.rows), ledger.solver.dof))
+        self.errors = np.zeros((len(self.rows), store.solver.dof))
 
     def _after(self, solver: Solver, chi2: np.ndarray, step: float) -> np.ndarray:
         if step == 0:
@@ -93,7 +86,7 @@ class Switched(Reweighted):
 
     def commit(self, solver: Solver, chi2: np.ndarray, step: float) -> bool:
         self.switches = self._after(solver, chi2, step)
-        return self.apply(solver, self.switches**2 * (self.switches**2 >= kernels.MUTED))
+        return self.apply(self.switches**2 * (self.switches**2 >= kernels.MUTED))
 
     def adjust(self, solver: Solver) -> None:
         edges, rows = solver.edges, self.rows
@@ -108,10 +101,10 @@ class Switched(Reweighted):
         edges["error"][rows] = errors * (self.softening / np.maximum(self.switches, 1e-9))[:, None]
 
 
-def _graduate(ledger: Ledger, objective: Reweighted) -> None:
+def _graduate(store: Store, objective: Reweighted) -> None:
     """Start from least squares, and sharpen a convex surrogate until it is the kernel."""
-    solver, kernel = ledger.solver, objective.kernel
-    objective.apply(solver, np.ones(len(objective.rows)))
+    solver, kernel = store.solver, objective.kernel
+    objective.apply(np.ones(len(objective.rows)))
     minimise(solver, Objective(), 1e-3, 10)
     ratios = solver.evaluate()[1][objective.rows] / objective.limits
     widening = 2 * ratios.max(initial=0.0)
@@ -125,7 +118,7 @@ def _graduate(ledger: Ledger, objective: Reweighted) -> None:
             )
         else:
             weights = kernels.solver_weight(kernel, ratios / widening)
-        objective.apply(solver, weights)
+        objective.apply(weights)
         minimise(solver, Objective(), 1e-3, 3)
         ratios = solver.evaluate()[1][objective.rows] / objective.limits
         widening /= GNC_STEP
@@ -133,21 +126,26 @@ def _graduate(ledger: Ledger, objective: Reweighted) -> None:
             break
 
 
-def converge(ledger: Ledger, reorder: bool = True) -> bool:
+def reweight(store: Store, tolerance: float, iterations: int) -> None:
+    """Optimise the whole graph under the kernel, to within a share of its cost."""
+    store.set_counters(dirty=False)
+    minimise(store.solver, Reweighted(store), tolerance, iterations)
+
+
+def converge(store: Store, reorder: bool = True) -> bool:
     """Optimise the whole graph by the configured method. Returns whether it converged."""
-    solver, method = ledger.solver, ledger.config.method
-    ledger.bench["dirty"] = False
-    ledger.bench["first_changed"] = 0
-    objective = Reweighted(ledger)
+    solver, method = store.solver, store.config.method
+    store.set_counters(dirty=False, first_changed=0)
+    objective = Reweighted(store)
     if objective.kernel == kernels.NONE or not len(objective.rows):
-        objective.apply(solver, np.ones(len(objective.rows)))
-        tolerance = min(1e-9 * len(ledger.verdicts), 1e-6)  # small graphs can afford more digits
+        objective.apply(np.ones(len(objective.rows)))
+        tolerance = min(1e-9 * len(store.verdicts), 1e-6)  # small graphs can afford more digits
         return minimise(solver, Objective(), tolerance, reorder=reorder)
     if method == "gnc":
-        _graduate(ledger, objective)
+        _graduate(store, objective)
     elif method == "switchable":
-        minimise(solver, Switched(ledger), 1e-6, 100)
+        minimise(solver, Switched(store), 1e-6, 100)
     # Reweighting converges slowly where it does all the work, with no gate before it.
     return minimise(
-        solver, objective, *((1e-10, 500) if ledger.bench["gate"] == NO_GATE else (5e-4, 50))
+        solver, objective, *((1e-10, 500) if store.model["gate"] == NO_GATE else (1e-5, 50))
     )

@@ -1,60 +1,201 @@
-"""The noise model as the gate uses it: collecting lessons, and scoring an innovation.
+"""Factors on the stated sigmas, for each family of edges, in translation and in rotation.
 
-An innovation is Gaussian with its predicted covariance times a factor, which is drawn from a
-histogram. `learning.py` fits one such histogram for each grade of leverage.
+A factor is estimated by variance components: the family's squared errors over its share of the
+redundancy. The prior ties all odometry and closures to one common factor, so the stated ratios,
+which are what shapes the map, stay until the data proves them wrong.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 
-from robust_backend.robust.tables import BINS, GRADE_LIMITS, POOL, UNIT_BIN
-from robust_backend.solver.jit import Record, leaf
+from robust_backend.robust.offsets import Fit
+from robust_backend.robust.priors import PRIORS
+from robust_backend.robust.proposal import Proposal
+from robust_backend.robust.store.insertion import ROUNDING
+from robust_backend.robust.store.store import Store
+from robust_backend.robust.store.tables import (
+    CLOSURE,
+    FAMILIES,
+    ODOMETRY,
+    STATIONARY,
+    UNSTATED,
+)
 
-FACTORS = np.exp(np.arange(BINS) - float(UNIT_BIN))
-EXACT = 1e-14  # a smaller square comes from exact data, and says nothing about noise
-FAR = 2.5  # the leverage from which an edge ends a drift, and so moves the map
-MEMORY = 8 * POOL  # lessons after which a pool has forgotten most of what it held
-
-
-@leaf
-def grade_of(leverage: float) -> int:
-    grade = 0
-    for limit in GRADE_LIMITS:
-        grade += leverage > limit
-    return grade
-
-
-@leaf
-def teach(noise: Record, findings: Record, prior: float) -> bool:
-    """Keep a test as a lesson, unless at these log-odds no noise level could make it true.
-
-    Ends of long drifts are rare, so they have a pool of their own. A full pool is a fair sample.
-    """
-    if findings.square <= EXACT or not findings.peak + prior > -1:
-        return False
-    pool = int(findings.leverage > FAR)
-    count = noise.taught[pool]
-    noise.taught[pool] += 1
-    slot = count if count < POOL else ((count * 2654435761) >> 9) % min(count + 1, MEMORY)
-    if slot < POOL:
-        noise.lessons[pool, slot, 0] = findings.square
-        noise.lessons[pool, slot, 1] = grade_of(np.float64(findings.leverage))
-        noise.lessons[pool, slot, 2] = findings.peak
-        noise.lessons[pool, slot, 3] = findings.rank
-        noise.novelty += 2 / (1 + min(count, POOL))
-    return True
+EXTREME = np.log(1e4)  # no factor, nor its inverse, is larger
+NOTABLE = 0.08  # of the log of a factor: the full graph is not solved again for less
+HINT = 1.5  # a ratio of errors that may hide a much larger one
+CAUTION = 0.05  # imaginary redundancy that agrees with the present factors, for thin data
+_FAMILY = np.arange(FAMILIES)
+_REFERENCES = (_FAMILY > CLOSURE) & (_FAMILY < UNSTATED)
+_CLOSURES = np.array([CLOSURE, CLOSURE + UNSTATED, CLOSURE + STATIONARY])
+_DEPARTING = np.array([[False, False], [True, False], [False, True], [True, True]])  # by part
+_ODOMETRY = _CLOSURES - CLOSURE + ODOMETRY
 
 
-@leaf
-def log_likelihood(noise: Record, leverage: float, square: float, rank: int) -> float:
-    """The log density of a whitened innovation of this squared length."""
-    grade = grade_of(leverage)
-    own_bin = int(np.log(square / rank + EXACT) + UNIT_BIN + 0.5)
-    first = min(max(own_bin - 4, 0), BINS - 1)  # smaller factors cannot explain it
-    total, volume, step = 0.0, np.exp(-0.5 * rank * (first - UNIT_BIN)), np.exp(-0.5 * rank)
-    for k in range(first, BINS):
-        exponent = 0.5 * square / FACTORS[k]
-        total += noise.density[grade, k] * volume * (np.exp(-exponent) if exponent > 0.01 else 1.0)
-        volume *= step
-    return np.log(total + 1e-300) - 0.5 * rank * np.log(2 * np.pi)
+def says_same_place(store: Store) -> bool:
+    """Do most closures measure no distance? They would fit best if the map shrank to a point."""
+    verdicts = store.verdicts
+    stated = verdicts["stated"][verdicts["family"] == CLOSURE, : store.solver.dimension]
+    return bool(2 * stated.any(1).sum() < len(stated))
+
+
+def _bases(store: Store) -> list[np.ndarray]:
+    """The logs of factors that cost nothing: as stated, and in the skeleton the full graph's."""
+    stated = np.zeros((FAMILIES, 2))
+    if store.full_factors is None or (store.full_factors == 1).all():
+        return [stated]
+    return [stated, np.log(store.full_factors)]
+
+
+def _tied(base: np.ndarray, commons: np.ndarray) -> np.ndarray:
+    """By common factor, family and part: the logs of the factors that are tied to it."""
+    return base + commons[:, None, None] * ~_REFERENCES[:, None]
+
+
+def _departure_costs(departures: np.ndarray, fixed_cost: np.ndarray | float) -> np.ndarray:
+    sizes = np.abs(departures)
+    return (sizes > 1e-9) * (fixed_cost + PRIORS.noise_costs[1] * sizes)
+
+
+def _family_costs(store: Store, departures: np.ndarray) -> np.ndarray:
+    """Of each family's departures from the common factor."""
+    stated, _, unsure = PRIORS.noise_costs
+    free = ((_FAMILY >= UNSTATED) | (_FAMILY == ODOMETRY) & store.odometry_guessed)[:, None]
+    if store.in_skeleton:  # drift over a long way is often worse than the steps' noise implies
+        free = free | (_FAMILY == ODOMETRY)[:, None] & (departures > 0)
+    costs = _departure_costs(departures, np.where(free, unsure, stated))
+    if not store.in_skeleton:
+        whole, part = np.log(PRIORS.overruled)
+        together = (departures > whole).all(-1) | (departures < -whole).all(-1)
+        slight = (costs > 0) & (np.abs(departures) < part) & ~together[..., None]
+        costs[slight & ~free & ~_REFERENCES[:, None]] = np.inf
+    return np.where(store.totals["members"][:, None] > 0, costs, 0.0)
+
+
+def _common_costs(store: Store, family_costs: np.ndarray, commons: np.ndarray) -> np.ndarray:
+    """Of each common factor. In the full graph, it must be that of some family."""
+    used = (family_costs[:, (store.totals["members"] > 0) & ~_REFERENCES] == 0).any((1, 2))
+    costs = _departure_costs(commons, PRIORS.noise_costs[0])
+    return np.where(used | store.in_skeleton, costs, np.inf)
+
+
+def _log_noisiness(store: Store) -> np.ndarray:
+    """The log of each family's stated sigmas over those of a poor sensor."""
+    poor = np.tile(np.array(PRIORS.poor_sigmas) * (store.mean_step, 1.0), (FAMILIES, 1))
+    poor[_CLOSURES] *= 2.0
+    poor[_CLOSURES, 0] += 0.005 * store.totals["spread"]
+    logs = 0.5 * np.log(store.totals["variances"][:, [0, -1]]) - np.log(poor)
+    return np.where(((store.totals["members"] > 0) & ~_REFERENCES)[:, None], logs, -np.inf)
+
+
+def _size_costs(noisiness: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    """Of loosening a family toward a poor sensor's sigmas. Edges as noisy as that fit any map."""
+    return np.exp(2 * noisiness) * np.expm1(2 * np.maximum(logs, 0.0))
+
+
+def log_prior(store: Store) -> float:
+    logs, least = np.log(store.model["factors"]), np.inf
+    for base in _bases(store):
+        commons = np.append(logs - base, 0.0)
+        costs = _family_costs(store, logs - _tied(base, commons))
+        least = min(least, (costs.sum((1, 2)) + _common_costs(store, costs, commons)).min())
+    return -float(least + _size_costs(_log_noisiness(store), logs).sum())
+
+
+def _sums(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """The squared errors and the redundancy of the accepted edges, by family and part."""
+    store, weights, verdicts = fit.store, fit.weights[:, None], fit.store.verdicts
+    teaches = (fit.weights > 0) & ~verdicts["exact"]
+    for slip in store.slips:
+        teaches[slip.rows] = False
+    counted = store.counted_axes(slice(None)) & teaches[:, None]
+    leverages = weights * np.diagonal(fit.covariances, axis1=1, axis2=2)
+    cells = (2 * verdicts["family"][:, None] + store.parts)[counted]
+    squares, redundancy = (
+        np.bincount(cells, values[counted], 2 * FAMILIES).reshape(-1, 2).astype(float)
+        for values in (weights * fit.errors**2, np.clip(1 - leverages, 0, 1))
+    )
+    return squares, redundancy
+
+
+def proposals(fit: Fit) -> Iterator[Proposal]:
+    """The factors that the errors of the accepted edges call for."""
+    store, (squares, redundancy) = fit.store, _sums(fit)
+    if says_same_place(store):
+        if not store.in_skeleton:
+            return
+        squares[ODOMETRY, 0] = redundancy[ODOMETRY, 0] = 0.0
+    sigmas = store.model["factors"] * np.sqrt(store.totals["variances"][:, [0, -1]])
+    rounding = (ROUNDING * np.array([store.mean_step, 1.0]) / sigmas) ** 2
+    # Errors no larger than rounding come from exact data, which says nothing about noise.
+    if np.delete(squares > redundancy * rounding, _ODOMETRY, 0).any():
+        gain, factors = _best(store, squares, redundancy)
+        if (
+            np.abs(np.log(factors / store.model["factors"]))[store.totals["members"] > 0].max()
+            > NOTABLE
+            or store.in_skeleton
+        ):
+            yield Proposal(gain, partial(store.set_noise, factors, store.slips))
+
+
+def separated(fit: Fit) -> np.ndarray | None:
+    """Factors just far enough apart to overrule the stated ratio of odometry to closures, if the
+    two are tied and their errors differ. The kernel and the tie hide much of such a difference."""
+    factors, sums = fit.store.model["factors"].copy(), np.array(_sums(fit))[:, :2].sum(2)
+    ratio = np.sqrt((sums[0] + 10) / (sums[1] + 10))  # with ten imaginary errors that are as tied
+    tied = (factors[ODOMETRY] == factors[CLOSURE]).all() and not says_same_place(fit.store)
+    if not tied:
+        return None
+    # Closures stated far sharper than a step leave all the error to the odometry, and show none.
+    variances = fit.store.totals["variances"]
+    sharper = np.exp(np.log(variances[ODOMETRY] / variances[CLOSURE]).mean() / 2)
+    if ratio.max() < HINT * ratio.min():
+        factors[CLOSURE] *= sharper
+        return factors / np.sqrt(2) if sharper > PRIORS.overruled[0] else None
+    factors[:2] *= ratio.min()
+    factors[np.argmax(ratio)] *= 1.01 * PRIORS.overruled[0]
+    return factors
+
+
+def nearest(store: Store, factors: np.ndarray) -> Proposal:
+    """The factors that the prior allows, as near as may be to these."""
+    redundancy = np.full((FAMILIES, 2), 10.0) * (store.totals["members"] > 0)[:, None]
+    gain, factors = _best(store, redundancy * (factors / store.model["factors"]) ** 2, redundancy)
+    return Proposal(gain, partial(store.set_noise, factors, store.slips))
+
+
+def _best(store: Store, squares: np.ndarray, redundancy: np.ndarray) -> tuple[float, np.ndarray]:
+    """Maximise the prior plus the likelihood of these sums, over the ways to tie families."""
+    now, noisiness = np.log(store.model["factors"]), _log_noisiness(store)
+    # A sensor whose errors last for seconds has small residuals without being accurate.
+    lowest = np.where(_REFERENCES[:, None], 0.0, -EXTREME)
+    highest = np.clip(np.log(PRIORS.noisiest) - noisiness, 0.0, EXTREME)
+    tying = ~_REFERENCES & (store.totals["members"] > 0)
+    best, chosen = -np.inf, now
+    for base in _bases(store):
+        sums = np.array([(squares + CAUTION) * np.exp(2 * (now - base)), redundancy + CAUTION])
+        alone = 0.5 * np.log(sums[0] / sums[1])
+        # The common factor is the likeliest for some of the families that lie next to each other.
+        ranked = sums[:, tying].reshape(2, 1, -1)[..., np.argsort(alone[tying], axis=None)]
+        spans = np.triu(ranked.repeat(ranked.shape[-1], 1)).cumsum(-1)
+        commons = 0.5 * np.log(spans[0][spans[1] > 0] / spans[1][spans[1] > 0])
+        commons = np.r_[0.0, (now - base)[CLOSURE], np.clip(commons, -EXTREME, EXTREME)]
+        tied = _tied(base, commons)
+        options = np.where(_DEPARTING[:, None, None], base + alone, tied)
+        options = np.clip(
+            np.append(options, np.broadcast_to(now, tied[None].shape), 0), lowest, highest
+        )
+        costs = _family_costs(store, options - tied)
+        values = -0.5 * squares * np.expm1(2 * (now - options)) - redundancy * (options - now)
+        values -= costs + _size_costs(noisiness, options)
+        values = values.sum(-1, keepdims=True)
+        choices = values.argmax(0)[None]
+        logs, costs = (np.take_along_axis(each, choices, 0)[0] for each in (options, costs))
+        totals = values.max(0).sum((1, 2)) - _common_costs(store, costs, commons)
+        if totals.max() > best:
+            best, chosen = totals.max(), logs[np.argmax(totals)]
+    return best - log_prior(store), np.exp(chosen)

@@ -7,55 +7,42 @@ from typing import Any, overload
 
 import numpy as np
 
-from robust_backend.robust.tables import CLOSURE, GRAVITY, Reason
+from robust_backend.robust.store.tables import CLOSURE, GRAVITY, Reason
 
-FIELDS = (
-    "reason",
-    "kind",
-    "distance",
-    "angle",
-    "sigmas",
-    "evidence",
-    "support",
-    "square",
-    "rank",
-    "other",
-)
+FIELDS = ("reason", "kind", "miss", "chi2", "log_odds", "rank", "other")
+
+SLIPS = (Reason.SLIPPED, Reason.SHARES_SLIP)
 
 _OFF = "off by {miss}, {sigmas} times the expected error"
 TEMPLATES = {
     Reason.ODOMETRY: "odometry",
     Reason.REPAIRED: "odometry with an unusable information matrix, replaced by a learned one",
     Reason.SLIPPED: (
-        "this odometry slipped by {miss}: independent edges, such as {other}, agree against it, "
+        "this odometry slipped by {miss}: other edges agree against it, so it is weakened"
+    ),
+    Reason.SHARES_SLIP: (
+        "the odometry slipped by {miss} somewhere on this stretch: other edges agree against it, "
         "so it is weakened"
     ),
     Reason.TAKEN: "taken at its word",
     Reason.FITS: f"fits the map: {_OFF} ({{odds}})",
     Reason.WITHIN_GATE: "inside the chi-square gate: off by {miss}, innovation chi-square {chi2}",
     Reason.SUPPORTED: (
-        f"{_OFF}, but likelier with the closures that agree ({{support}}) than what stood "
-        "against it"
+        "off by {miss} at first, but the map that believes it and the edges that agree with it is "
+        "the likelier one"
     ),
-    Reason.UNCONTRADICTED: f"weak evidence ({{odds}}), but nothing contradicts it: {_OFF}",
-    Reason.JOINED: "joins two segments, corroborated by other closures such as {other}",
+    Reason.JOINED: "joins two segments, corroborated by other closures",
     Reason.ONLY_LINK: "places a pose that no odometry reaches, so it is used like odometry",
+    Reason.COPY: "says exactly what the odometry and other edges already do, which counts once",
+    Reason.EXACT: "matches the map exactly, so it says nothing about the noise",
     Reason.ALIGNED: "the map was aligned with this reference",
     Reason.TRUSTED: "trusted by an operator",
     Reason.NOT_JUDGED: "not judged yet: call update()",
-    Reason.WEAK: "waiting for support: it would move the map by {miss} on weak evidence ({odds})",
     Reason.UNPLACED: "waiting for support: it links two segments, and too few closures agree yet",
     Reason.UNALIGNED: "waiting until the robot has moved far enough to give a heading",
-    Reason.MISFIT: (f"{_OFF}; with {{odds}} its being true, it needs more support: {{advice}}"),
-    Reason.WILD: "off by {miss}, much of the map, while most closures are false: {advice}",
-    Reason.BURST: "off by {miss}, in a jump of the fixes that odometry denies: probably multipath",
-    Reason.STRAY: "off by {miss} from where the other references put the map: {advice}",
+    Reason.MISFIT: f"{_OFF}; {{against}}: {{advice}}",
     Reason.OUTSIDE_GATE: "outside the chi-square gate: off by {miss}, innovation chi-square {chi2}",
-    Reason.CONTRADICTED: "revoked: later edges contradict it, by {miss}: {advice}",
-    Reason.OUTWEIGHED: (
-        "revoked: off by {miss}, it conflicts with better supported closures such as {other}: "
-        "{advice}"
-    ),
+    Reason.REVOKED: f"revoked: {_OFF}; {{against}}: {{advice}}",
     Reason.VETOED: "vetoed by an operator",
     Reason.MUTED: "its error is so far beyond the kernel's scale that it gets no weight",
     Reason.NOT_FINITE: "its measurement or information holds NaN or infinity",
@@ -82,21 +69,23 @@ def _odds(log_odds: float) -> str:
 
 def word(findings: Any, other: Sequence[int] | None) -> str:
     """One verdict as a sentence. `other` is the pair of ids of the edge that it mentions."""
-    distance, degrees = round(findings["distance"], 6), round(np.degrees(findings["angle"]), 6)
+    distance, degrees = round(findings["miss"][0], 6), round(np.degrees(findings["miss"][1]), 6)
     miss = f"{distance:.3g} m and {degrees:.3g} degrees"
     if findings["kind"] == GRAVITY:
         miss = f"{np.degrees(np.arcsin(min(distance, 1.0))):.3g} degrees of tilt"
     elif findings["kind"] > CLOSURE and not degrees:
         miss = f"{distance:.3g} m"
     template = TEMPLATES[Reason(findings["reason"])]
-    if 0 < findings["weight"] < 0.5 and findings["reason"] != Reason.SLIPPED:
+    if 0 < findings["weight"] < 0.5 and findings["reason"] not in SLIPS:
         template += f"; its error is large, so the kernel gives it weight {findings['weight']:.2g}"
     return template.format(
         miss=miss,
-        sigmas=f"{findings['sigmas']:.3g}",
-        chi2=f"{findings['square'] * findings['rank']:.3g}",
-        odds=_odds(findings["evidence"]),
-        support=_odds(findings["support"]),
+        sigmas=f"{np.sqrt(findings['chi2'] / max(findings['rank'], 1)):.3g}",
+        chi2=f"{findings['chi2']:.3g}",
+        odds=_odds(findings["log_odds"]),
+        against=f"{_odds(findings['log_odds'])} its being true"
+        if findings["log_odds"] < 0
+        else "the map is likelier without it and the edges that agree with it",
         other="another" if other is None else f"{other[0]} to {other[1]}",
         advice="probably a false match"
         if findings["kind"] == CLOSURE
@@ -127,7 +116,7 @@ class Reasons(Sequence[str]):
         row = self._rows[index]
         if self._findings["reason"][row] == Reason.ODOMETRY:
             return TEMPLATES[Reason.ODOMETRY]
-        findings = {name: column[row].item() for name, column in self._findings.items()}
+        findings = {name: column[row].tolist() for name, column in self._findings.items()}
         return word(findings, self._pairs[findings["other"]] if findings["other"] >= 0 else None)
 
     def __eq__(self, other: object) -> bool:

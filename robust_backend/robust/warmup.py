@@ -6,33 +6,39 @@ import numpy as np
 
 from robust_backend.config import Config
 from robust_backend.geometry import arrays
-from robust_backend.robust import checks, gate, support
-from robust_backend.robust.ledger import Ledger
-from robust_backend.robust.tables import ACCEPTED, CLOSURE, ODOMETRY, Reason
+from robust_backend.robust import bias, gate, offsets, revisits
+from robust_backend.robust.offsets import Fit
+from robust_backend.robust.search import Search
+from robust_backend.robust.skeleton import refused_runs
+from robust_backend.robust.store import insertion
+from robust_backend.robust.store.store import Store
+from robust_backend.robust.store.tables import CLOSURE, ODOMETRY, REJECTED, Reason
 
 
 def compile_all(dimension: int) -> None:
-    """Make each compiled call once, on a graph of two poses."""
-    ledger = Ledger(dimension, Config())
-    solver = ledger.solver
-    pose, information, row = arrays.identity(dimension), np.eye(solver.dof), np.array([1])
-    ledger.add_segment(pose)
-    court = ledger.court
-    ends, kinds = np.array([[1, 2]]), np.array([ODOMETRY], np.uint8)
-    checks.add_edges(
-        court, ends, kinds, pose[None], information[None], np.zeros((1, 3)), np.ones(3, bool), 0, 1
+    """Make each compiled call once, on a graph of three poses."""
+    store = Store(dimension, Config())
+    solver, rows = store.solver, np.array([2])
+    store.add_segment(arrays.identity(dimension), 0)
+    steps = np.tile(arrays.exp(np.eye(solver.dof)[0]), (3, 1))
+    information = np.tile(np.eye(solver.dof), (3, 1, 1))
+    ends, kinds = (
+        np.array([[1, 2], [2, 3], [1, 3]]),
+        np.array([ODOMETRY, ODOMETRY, CLOSURE], np.uint8),
     )
-    checks.add_edge(court, 1, 2, CLOSURE)
-    gate.judge(court, True)
-    ledger.rule(row, ACCEPTED, Reason.TAKEN)
-    solver.set_weights(row, 1.0)
-    ledger.solve()
-    solver.stay(solver.estimates())
-    solver.evaluate()
-    solver.leverages(row)
-    solver.linear_errors(row)
+    columns = kinds, steps, information, np.zeros((3, 3)), np.ones(4, bool)
+    insertion.add_edges(store.tables, ends, *columns, 0, 3)
+    insertion.add_edge(store.tables, 1, 1, CLOSURE)
+    gate.judge(store.tables, True)
+    store.set_verdicts(rows, REJECTED, Reason.MISFIT)
+    store.dead_reckon()
+    search = Search(store)
+    search.evaluate()
+    search.grow()
+    refused_runs(store)
+    solver.residuals(rows)
+    offsets.gains(*Fit.of(store).of_edges(rows), np.ones((1, solver.dof)))
+    list(bias.proposals(store))
+    revisits.log_crowding(store, solver.estimates())
+    store.set_weights(rows, np.zeros(1))
     solver.pose_covariance([2])
-    ledger.test(1)
-    ledger.audit_all()
-    ledger.relearn_noise()
-    support.find_witnesses(court, 1, 1, np.zeros((1, 3)))

@@ -6,9 +6,9 @@ import numpy as np
 
 from robust_backend.geometry import group
 from robust_backend.solver.jit import entry, fixed, store, wide
-from robust_backend.solver.marginals import begin, probe, project, seed
+from robust_backend.solver.marginals import begin, project, seed
 from robust_backend.solver.residuals import chi_square, linear_error, linearise, residual
-from robust_backend.solver.substitution import current, solve_pose
+from robust_backend.solver.substitution import current, parent_of, solve_pose
 from robust_backend.solver.tables import NONE, State
 from robust_backend.solver.tree import doom, set_weight
 
@@ -18,6 +18,20 @@ def read_poses(state: State, start: int, stop: int, out: np.ndarray) -> None:
     """The estimates of a range of poses."""
     for index in range(stop - 1, start - 1, -1):
         store(out[index - start], current(state, index))
+
+
+@entry
+def dead_reckon(state: State, out: np.ndarray) -> None:
+    """Every pose by odometry alone, from the present start of its segment."""
+    poses, before = state.poses, state.tally[0].source
+    for index in range(len(out)):
+        if poses[index].parent_edge == NONE:
+            store(out[index], fixed(poses[index].point))
+            continue
+        parent, step = parent_of(state.edges[poses[index].parent_edge], index)
+        for k in range(len(before)):
+            before[k] = out[parent, k]
+        store(out[index], group.compose(fixed(before), step))
 
 
 @entry
@@ -69,19 +83,16 @@ def move_points(state: State, points: np.ndarray) -> None:
 
 
 @entry
-def whitened_rows(state: State, item: int, of_edge: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Y for an edge's error or for a pose: the poses where it is not zero, and their blocks."""
+def whitened_rows(state: State, pose: int) -> tuple[np.ndarray, np.ndarray]:
+    """Y for a pose: the poses where it is not zero, and their blocks."""
     poses, tally = state.poses, state.tally[0]
     dof = len(tally.product)
-    if of_edge:
-        probe(state, item)
-    else:
-        begin(tally)
-        for row in range(dof):
-            for column in range(dof):
-                tally.rows[row, column] = 1.0 if row == column else 0.0
-        seed(poses, tally, item)
-        project(state)
+    begin(tally)
+    for row in range(dof):
+        for column in range(dof):
+            tally.rows[row, column] = 1.0 if row == column else 0.0
+    seed(poses, tally, pose)
+    project(state)
     count, index = 0, tally.first_visited
     while index != NONE:
         count += 1
@@ -98,14 +109,11 @@ def whitened_rows(state: State, item: int, of_edge: bool) -> tuple[np.ndarray, n
 
 
 @entry
-def probe_edges(state: State, rows: np.ndarray, blocks: np.ndarray, errors: np.ndarray) -> None:
-    tally = state.tally[0]
+def residuals(state: State, rows: np.ndarray, errors: np.ndarray) -> None:
     for place in range(len(rows)):
-        probe(state, rows[place])
-        for row in range(len(tally.error)):
-            errors[place, row] = tally.error[row]
-            for column in range(len(tally.error)):
-                blocks[place, row, column] = tally.product[row, column]
+        edge = state.edges[rows[place]]
+        source, target = current(state, wide(edge.source)), current(state, wide(edge.target))
+        store(errors[place], residual(edge, source, target))
 
 
 @entry

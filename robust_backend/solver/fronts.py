@@ -150,3 +150,4 @@ def factor_sequence(state: State) -> None:
             child = cliques[child].next_sibling
         eliminate(fronts, clique.front, side, dof * clique.pivots, tally)
         tally.eliminated += clique.pivots
+        tally.work += clique.pivots + (clique.pivots + 8) * clique.size**2 / 400

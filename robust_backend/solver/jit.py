@@ -6,6 +6,7 @@ import hashlib
 import inspect
 import os
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -31,40 +32,33 @@ at: Any = numba.uint64
 wide: Any = numba.int64
 
 
-def _cache_directory() -> str:
-    """A folder named after every source that compiled code is built from.
+@cache
+def _cache_directory(layers: tuple[str, ...]) -> str:
+    """A folder named after every source that these layers' compiled code is built from.
 
     numba alone watches only the file that holds the entry point, and would run stale code.
     """
     package = Path(__file__).parent.parent
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for pattern in (
-        "graph.py",
-        "result.py",
-        "config.py",
-        "geometry/*.py",
-        "solver/*.py",
-        "robust/*.py",
-    ):
+    compiled = (f"{layer}/**/*.py" for layer in layers)
+    for pattern in ("graph.py", "result.py", "config.py", "geometry/*.py", *compiled):
         for path in sorted(package.glob(pattern)):
             source = path.read_bytes()
             if (
                 b"solver.jit import" in source
                 or path.stem in ("jit", "kernels")
-                or path.parent.name not in ("solver", "robust")
+                or "**" not in pattern
             ):
                 digest.update(source)
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.join(numba.config.CACHE_DIR or home, "robust_backend", digest.hexdigest()[:16])
 
 
-CACHE_DIRECTORY = _cache_directory()
-
-
 def entry(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk, and releases the GIL."""
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    users_choice, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_DIRECTORY
+    layers = ("solver",) if ".solver." in function.__module__ else ("solver", "robust")
+    users_choice, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_directory(layers)
     try:
         dispatcher.enable_caching()
         # numba numbers its files, so processes that compile 2D and 3D at once could swap them.

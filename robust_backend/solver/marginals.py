@@ -33,7 +33,7 @@ def begin(tally: Record) -> None:
 
 
 @leaf
-def _wake(pose: Record, stamp: int) -> None:
+def wake(pose: Record, stamp: int) -> None:
     if pose.stamp != stamp:
         pose.stamp = stamp
         for row in range(len(pose.delta)):
@@ -50,7 +50,7 @@ def seed(poses: np.ndarray, tally: Record, index: int) -> None:
     if pose.stamp != tally.clock and pose.clique != NONE:
         tally.seeds[tally.seed_count] = pose.clique
         tally.seed_count += 1
-    _wake(pose, tally.clock)
+    wake(pose, tally.clock)
     for row in range(len(pose.delta)):
         for column in range(len(pose.delta)):
             pose.column[row, column] += tally.rows[row, column]
@@ -119,7 +119,7 @@ def _project_tail(poses: np.ndarray, edges: np.ndarray, tally: Record) -> None:
 
 
 @leaf
-def _project_clique(
+def project_clique(
     clique: Record,
     fronts: np.ndarray,
     members: np.ndarray,
@@ -129,12 +129,13 @@ def _project_clique(
 ) -> None:
     dof = len(tally.product)
     side = dof * clique.size + 1
+    tally.work += 0.3 + clique.pivots * clique.size / 50
     skipped = 0  # leading pivots with no coefficients, which stay zero
     while skipped < clique.pivots and poses[members[clique.members + skipped]].stamp != tally.clock:
         skipped += 1
     for slot in range(skipped, clique.size):
         pose = poses[at(members[at(clique.members + slot)])]
-        _wake(pose, tally.clock)
+        wake(pose, tally.clock)
         for row in range(dof):
             for k in range(dof):
                 work[at(row * side + dof * slot + k)] = pose.column[row, k]
@@ -195,8 +196,7 @@ def project(state: State) -> None:
                 lowest = index
         if lowest == NONE:
             return
-        _project_clique(cliques[lowest], fronts, members, poses, work, tally)
-        tally.climbed += 1
+        project_clique(cliques[lowest], fronts, members, poses, work, tally)
         faded = _has_faded(cliques[lowest], work, tally)
         for path in range(tally.seed_count):
             if tally.seeds[path] == lowest:

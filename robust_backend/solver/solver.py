@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.geometry import arrays
-from robust_backend.solver import entries, tables
+from robust_backend.solver import entries, inverse, tables
 from robust_backend.solver.incremental import iterate
 from robust_backend.solver.jit import direct
 from robust_backend.solver.tables import NONE, WORLD
@@ -111,10 +111,6 @@ class Solver:
         self.poses["recent"] = 0
         entries.doom_poses(self.state, np.arange(1, self.tally["factored"]))
 
-    def update_linear(self) -> None:
-        """Re-eliminate what changed, and leave every linearisation point alone."""
-        iterate(self.state, 0, True)
-
     def factorise(self, reorder: bool = True, damping: float = 0.0) -> float:
         """Solve the whole linear system, and return the largest delta.
 
@@ -150,6 +146,12 @@ class Solver:
         entries.linear_errors(self.state, np.array(rows, np.int64), errors)
         return errors
 
+    def residuals(self, rows: np.ndarray) -> np.ndarray:
+        """The errors of any edges at the estimate, in metres and radians."""
+        errors = np.empty((len(rows), self.dof))
+        entries.residuals(self.state, np.array(rows, np.int64), errors)
+        return errors
+
     def estimate(self, index: int) -> np.ndarray:
         out = np.empty((1, self.width))
         self._read_poses(self.state, index, index + 1, out)
@@ -170,36 +172,50 @@ class Solver:
         entries.evaluate(self.state, step, trial, chi2)
         return trial, chi2
 
-    def pose_covariance(self, indices: list[int]) -> np.ndarray:
-        """The joint marginal of some poses, each in its own frame."""
-        return self._joint(indices, False)[0]
+    def dead_reckoning(self) -> np.ndarray:
+        """Every pose by odometry alone, from the present start of its segment."""
+        out = np.empty((self.tally["poses"], self.width))
+        entries.dead_reckon(self.state, out)
+        return out
 
-    def edge_covariance(self, rows: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """The joint covariance that the map gives some edges' whitened errors, and those errors."""
-        return self._joint(rows, True)
+    def log_determinant(self) -> np.ndarray:
+        """Of the information matrix, split by the axis of each pivot."""
+        by_axis = np.zeros(self.dof)
+        inverse.log_determinant(self.state, by_axis)
+        return by_axis
 
-    def leverages(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The diagonal blocks of `edge_covariance`, and the errors, a row for each edge."""
-        blocks, errors = np.empty((len(rows), self.dof, self.dof)), np.empty((len(rows), self.dof))
-        entries.probe_edges(self.state, np.array(rows, np.int64), blocks, errors)
+    def edge_covariances(self) -> tuple[np.ndarray, np.ndarray]:
+        """The covariance that the map gives each edge's whitened error, and that error.
+
+        Both are zero for an edge with no weight.
+        """
+        count, dof = int(self.tally["edges"]), self.dof
+        blocks, errors = np.zeros((count, dof, dof)), np.zeros((count, dof))
+        inverse.edge_covariances(self.state, blocks, errors)
         return blocks, errors
 
-    def _joint(self, items: list[int], of_edges: bool) -> tuple[np.ndarray, np.ndarray]:
+    def sum_covariances(
+        self, rows: np.ndarray, starts: np.ndarray, coefficients: np.ndarray
+    ) -> np.ndarray:
+        """The covariance of the sum of `C' e` over each block of rows; `starts` begins at 0."""
+        out = np.empty((len(starts), self.dof, self.dof))
+        bounds = np.append(starts, len(rows)).astype(np.int64)
+        inverse.sum_covariances(self.state, rows, bounds, np.ascontiguousarray(coefficients), out)
+        return out
+
+    def pose_covariance(self, indices: list[int]) -> np.ndarray:
+        """The joint marginal of some poses, each in its own frame."""
         dof = self.dof
-        errors = np.zeros((len(items), dof))
-        parts = []
-        for item, error in zip(items, errors):
-            parts.append(entries.whitened_rows(self.state, int(item), of_edges))
-            error[:] = self.tally["error"]
-        if len(items) == 1:
-            return self.tally["product"].copy(), errors[0]
+        parts = [entries.whitened_rows(self.state, int(index)) for index in indices]
+        if len(indices) == 1:
+            return self.tally["product"].copy()
         visited, columns = np.unique(
             np.concatenate([part[0] for part in parts]), return_inverse=True
         )
-        owners = np.repeat(np.arange(len(items)), [len(part[0]) for part in parts])
-        whitened = np.zeros((len(items), dof, len(visited), dof))
+        owners = np.repeat(np.arange(len(indices)), [len(part[0]) for part in parts])
+        whitened = np.zeros((len(indices), dof, len(visited), dof))
         whitened[owners, :, columns] = np.concatenate([part[1] for part in parts]).reshape(
             -1, dof, dof
         )
-        flat = whitened.reshape(len(items) * dof, -1)
-        return flat @ flat.T, errors.ravel()
+        flat = whitened.reshape(len(indices) * dof, -1)
+        return flat @ flat.T

@@ -58,7 +58,6 @@ def solve_path(state: State, index: int) -> None:
     while True:
         solve_clique(cliques[index], fronts, members, poses, work)
         cliques[index].solved = version
-        state.tally[0].climbed += 1
         if index == goal:
             return
         index = cliques[index].toward

@@ -120,7 +120,7 @@ def tally_type(dof: int, width: int) -> np.dtype:
             ("clock", "i8"),  # the source of stamps
             ("since_sweep", "i8"),
             ("eliminated", "i8"),  # poses eliminated so far, over all factorisations
-            ("climbed", "i8"),  # cliques that queries have passed through
+            ("work", "f8"),  # of all factorisations and queries, in eliminations of a chain's pose
             ("first_doomed", "i8"),
             ("first_waiting", "i8"),
             ("first_unswept", "i8"),

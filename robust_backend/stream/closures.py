@@ -166,6 +166,7 @@ class Closures:
             planar=is_level(pose) and is_level(between(parent.keyframe.pose, child.keyframe.pose)),
             dimension=self._ledger.settings.dimension,
             role=constraint.role,
+            closure=True,
             tally=self._ledger.tally,
         )
         return None if covariance is None else packed_inverse(carried(covariance, child.offset))

@@ -22,6 +22,7 @@ OUT_OF_PLANE = [2, 3, 4]
 
 _LEAST_VARIANCE = 1e-18
 _UNMEASURED = np.array([100.0, 100.0, 100.0, 0.25, 0.25, 0.25])
+_FREE = 1e8
 _IN_PLANE = list(PLANAR_AXES)
 
 
@@ -39,11 +40,12 @@ def relative_covariance(
     dimension: int,
     role: str,
     tally: Tally,
+    closure: bool = False,
 ) -> np.ndarray | None:
     """A constraint's covariance on its child's axes, or None if it states none.
 
     Height, roll and pitch that are not measured are as certain as the other axes if the motion
-    is `planar`, and otherwise almost free.
+    is `planar`, and otherwise almost free. No chain depends on a `closure`, so its are quite free.
     """
     matrix = np.array(values, dtype=float).reshape(6, 6)
     measured = measured_axes(matrix)
@@ -58,7 +60,7 @@ def relative_covariance(
         measured[OUT_OF_PLANE] = False
     if not measured[_IN_PLANE if dimension == 2 else slice(None)].all():
         tally.count(f"{role} repaired: axes that are not measured", level="info")
-    variances = np.where(measured, matrix.diagonal(), _UNMEASURED)
+    variances = np.where(measured, matrix.diagonal(), _FREE if closure else _UNMEASURED)
     if planar:
         alike = [variances[:2].min(), variances[5], variances[5]]
         variances[OUT_OF_PLANE] = np.where(measured[OUT_OF_PLANE], variances[OUT_OF_PLANE], alike)

@@ -7,10 +7,9 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from robust_backend.errors import InputError
+from robust_backend.graph import ROBOT_SHIFT
 from robust_backend.stream.poses import SECOND, format_stamp
 
-ROBOT_SHIFT = 56
-"""An id's top byte is its robot."""
 LOCAL_MASK = (1 << ROBOT_SHIFT) - 1
 
 _NAME = re.compile(

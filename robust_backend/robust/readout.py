@@ -1,4 +1,4 @@
-"""Reading the ledger out in the caller's terms: ids, results, events and health."""
+"""Reading the store out in the caller's terms: ids, results, events and health."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from array import array
 import numpy as np
 
 from robust_backend import embedding
-from robust_backend.geometry import arrays
+from robust_backend.geometry import arrays, group
 from robust_backend.graph import Graph, Kind
 from robust_backend.result import STATUS_NAMES, Event, Health, Noise, Result
-from robust_backend.robust import segments
-from robust_backend.robust.ledger import Ledger
+from robust_backend.robust import frames
 from robust_backend.robust.reasons import FIELDS, Reasons
-from robust_backend.robust.tables import (
+from robust_backend.robust.store.insertion import usual_family
+from robust_backend.robust.store.store import Slip, Store
+from robust_backend.robust.store.tables import (
     ACCEPTED,
     CLOSURE,
     GRAVITY,
@@ -21,19 +22,21 @@ from robust_backend.robust.tables import (
     ODOMETRY,
     PENDING,
     REJECTED,
-    UNHEARD,
+    UNSTATED,
+    UNTESTED,
     Reason,
 )
 from robust_backend.solver.residuals import chi_square, residual
-from robust_backend.solver.tables import WORLD
+from robust_backend.solver.tables import RELATIVE, WORLD
 
 
-class Transcript:
+class Readout:
     """It also keeps what the solver has no use for: the ids, and the content of invalid edges."""
 
-    def __init__(self, ledger: Ledger, dimension: int) -> None:
-        self.ledger, self.dimension = ledger, dimension
+    def __init__(self, store: Store, dimension: int) -> None:
+        self.store, self.dimension = store, dimension
         self.ids = array("Q", [0])  # by the solver's row; the first is the world's
+        self._slipped: set[int] = set()  # the middle row of each slip that an event has told of
         self._refused: dict[int, tuple[tuple[int, int], np.ndarray, np.ndarray | None]] = {}
 
     def keep_refused(
@@ -49,7 +52,7 @@ class Transcript:
         return arrays.to_3d(poses) if self.dimension == 3 else poses
 
     def _pairs(self, rows: np.ndarray) -> np.ndarray:
-        edges, ids = self.ledger.solver.edges, np.frombuffer(self.ids, np.uint64)
+        edges, ids = self.store.solver.edges, np.frombuffer(self.ids, np.uint64)
         source, target = edges["source"][rows], edges["target"][rows]
         pairs = np.stack([ids[np.where(source == WORLD, target, source)], ids[target]], axis=1)
         for place in np.flatnonzero(target == WORLD):
@@ -61,49 +64,62 @@ class Transcript:
         self, rows: np.ndarray | slice
     ) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         """Statuses, weights and what the reasons need. An edge with no weight is not accepted."""
-        verdicts, edges = self.ledger.verdicts, self.ledger.solver.edges
+        verdicts, edges = self.store.verdicts, self.store.solver.edges
         findings = {name: verdicts[name][rows].copy() for name in FIELDS}
         status = verdicts["status"][rows].copy()
         weights = np.where(
             edges["waiting"][rows], edges["weight"][rows], edges["applied"][rows]
         ) * (status == ACCEPTED)
+        weights[findings["reason"] == Reason.COPY] = 1.0
+        for slip in self.store.slips:
+            self._describe_slip(slip, np.arange(len(verdicts))[rows], weights, findings)
         muted = (status == ACCEPTED) & (weights == 0)
         status[muted], findings["reason"][muted] = REJECTED, Reason.MUTED
-        status[status == UNHEARD] = PENDING
+        status[status == UNTESTED] = PENDING
         findings["weight"] = weights
         return status, weights, findings
 
-    def _stated(self, chi2: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """Chi-squares under the information as stated, before any learned stretch."""
-        ledger, edges = self.ledger, self.ledger.solver.edges
-        if (ledger.bench["stretch"] != 1).any():
-            rows = np.flatnonzero((ledger.verdicts["stretch"] != 1).any(1))
-            relative = arrays.between(poses[edges["source"][rows]], poses[edges["target"][rows]])
-            errors = arrays.log(arrays.between(edges["measurement"][rows], relative))
-            chi2[rows] = (np.einsum("kij,kj->ki", self._stated_whiteners(rows), errors) ** 2).sum(1)
-        return np.where(ledger.valid(), chi2, np.nan)
-
-    def _stated_whiteners(self, rows: np.ndarray) -> np.ndarray:
-        solver = self.ledger.solver
-        stretch = np.repeat(
-            self.ledger.verdicts["stretch"][rows],
-            (solver.dimension, solver.dof - solver.dimension),
-            axis=1,
+    def _describe_slip(
+        self, slip: Slip, rows: np.ndarray, weights: np.ndarray, findings: dict[str, np.ndarray]
+    ) -> None:
+        """The solver takes a slip as a larger sigma. Users are given it as a smaller weight."""
+        store, places = self.store, np.flatnonzero(np.isin(rows, slip.rows))
+        if not len(places):
+            return
+        edges, verdicts = store.solver.edges[slip.rows], store.verdicts[rows[places]]
+        sources, targets = (
+            np.array([store.solver.estimate(int(pose)) for pose in edges[end]])
+            for end in frames.ENDS
         )
-        return solver.edges["whitener"][rows] * stretch[:, :, None]
+        errors = arrays.log(arrays.between(edges["measurement"], arrays.between(sources, targets)))
+        findings["miss"][places] = group.lengths(errors.sum(0))
+        findings["reason"][places] = Reason.SLIPPED if len(edges) == 1 else Reason.SHARES_SLIP
+        factors = store.model["factors"][verdicts["family"]]
+        weights[places] *= (factors / verdicts["scale"]).min(1) ** 2
+
+    def _stated(self, chi2: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """Chi-squares of the measurements and information as stated, before anything learned."""
+        store, edges, verdicts = self.store, self.store.solver.edges, self.store.verdicts
+        scales = verdicts["scale"]
+        chi2 = chi2 * scales[:, 0] ** 2
+        uneven = (scales[:, 0] != scales[:, 1]) | (verdicts["rank"] < store.solver.dof)
+        uneven |= (verdicts["stated"] != edges["measurement"]).any(1)
+        rows = np.flatnonzero(uneven & (edges["form"] == RELATIVE))
+        if len(rows):
+            relative = arrays.between(poses[edges["source"][rows]], poses[edges["target"][rows]])
+            errors = arrays.log(arrays.between(verdicts["stated"][rows], relative))
+            chi2[rows] = (np.einsum("kij,kj->ki", store.stated_whiteners(rows), errors) ** 2).sum(1)
+        return np.where(store.valid(), chi2, np.nan)
 
     def noise(self) -> Noise:
-        ledger = self.ledger
-        sigma, stretch = np.sqrt(ledger.noise["scale"][CLOSURE]), ledger.bench["stretch"]
-        stated = (stretch[:, 0] != 1).any(1) | (stretch[:, 1] == 1).all(1)
-        factors = sigma * np.sqrt(np.where(stated[:, None], stretch[:, 0], stretch[:, 1]).prod(1))
-        return Noise(
-            float(factors[ODOMETRY]), float(factors[CLOSURE]), int(ledger.noise["samples"][CLOSURE])
-        )
+        store = self.store
+        families = [usual_family(store.totals["members"], kind) for kind in (ODOMETRY, CLOSURE)]
+        odometry, closures = np.sqrt(store.model["factors"][families].prod(1)).tolist()
+        return Noise(odometry, closures, int(store.totals["samples"]))
 
     def result(self, converged: bool, rows: np.ndarray | None = None) -> Result:
         """The present state, with the edges in the order of `rows` if that is given."""
-        ledger, solver = self.ledger, self.ledger.solver
+        store, solver = self.store, self.store.solver
         solver.estimates()
         poses, chi2 = solver.evaluate()
         ids, every = np.array(self.ids, np.uint64), np.arange(len(chi2))
@@ -115,9 +131,9 @@ class Transcript:
             dimension=self.dimension,
             ids=ids[order],
             poses=self._lifted(poses[order]),
-            dead_reckoning=self._lifted(ledger.tracks["reckoned"][order]),
+            dead_reckoning=self._lifted(store.tracks["reckoned"][order]),
             segments=segment,
-            placed=segments.placed(ledger)[segment],
+            placed=frames.placed(store)[segment],
             pairs=pairs[rows],
             kinds=findings["kind"][rows],
             status_codes=status[rows],
@@ -129,14 +145,20 @@ class Transcript:
         )
 
     def events(self) -> list[Event]:
-        ledger, verdicts = self.ledger, self.ledger.verdicts
-        start = int(ledger.bench["first_changed"])
+        store, verdicts = self.store, self.store.verdicts
+        slipped = {int(slip.rows[len(slip.rows) // 2]) for slip in store.slips}
+        if slipped != self._slipped:
+            store.annotate(sorted(slipped ^ self._slipped), told=UNTESTED)
+            self._slipped = slipped
+        start = int(store.totals["first_changed"])
         if start >= len(verdicts):
             return []
-        ledger.bench["first_changed"] = np.iinfo(np.int64).max
+        store.set_counters(first_changed=np.iinfo(np.int64).max)
         rows = start + np.flatnonzero(
             (verdicts["told"][start:] != verdicts["status"][start:])
-            | (ledger.solver.edges["applied"][start:] == 0) & (verdicts["told"][start:] == ACCEPTED)
+            | (store.solver.edges["applied"][start:] == 0)
+            & (verdicts["told"][start:] == ACCEPTED)
+            & (verdicts["reason"][start:] != Reason.COPY)
         )
         status, weights, findings = self._findings(rows)
         told, others = verdicts["told"][rows], findings["other"]
@@ -144,11 +166,11 @@ class Transcript:
         reasons = Reasons(findings, self._pairs(np.maximum(others, 0)), np.arange(len(rows)))
         pairs, events = self._pairs(rows).tolist(), []
         for place in np.flatnonzero(
-            (status != told) & (verdicts["status"][rows] != UNHEARD)
+            (status != told) & (verdicts["status"][rows] != UNTESTED)
         ).tolist():
             row, kind = int(rows[place]), Kind(findings["kind"][place])
-            verdicts["told"][row] = status[place]
-            previous = None if told[place] == UNHEARD else STATUS_NAMES[told[place]]
+            store.mark_told(row, status[place])
+            previous = None if told[place] == UNTESTED else STATUS_NAMES[told[place]]
             name, weight = STATUS_NAMES[status[place]], float(weights[place])
             events.append(
                 Event(
@@ -166,11 +188,12 @@ class Transcript:
         return events
 
     def _chi2(self, row: int) -> float:
-        ledger, solver = self.ledger, self.ledger.solver
-        if ledger.verdicts["status"][row] == INVALID:
+        store, solver = self.store, self.store.solver
+        if store.verdicts["status"][row] == INVALID:
             return np.nan
         edge = solver.edges[[row]].view(np.recarray)[0]
-        edge.whitener[:] = self._stated_whiteners(np.array([row]))[0]
+        edge.measurement[:] = store.verdicts["stated"][row]
+        edge.whitener[:] = store.stated_whiteners(np.array([row]))[0]
         return float(
             chi_square(
                 edge,
@@ -181,37 +204,37 @@ class Transcript:
         )
 
     def health(self) -> Health:
-        ledger, tally = self.ledger, self.ledger.solver.tally
-        counts = ledger.noise["statuses"][CLOSURE:].sum(0).tolist()
+        store, tally = self.store, self.store.solver.tally
+        counts = store.totals["statuses"][CLOSURE:].sum(0).tolist()
         return Health(
             poses=int(tally["poses"]) - 1,
             edges=int(tally["edges"]),
             accepted=counts[ACCEPTED],
-            pending=counts[PENDING] + counts[UNHEARD],
+            pending=counts[PENDING] + counts[UNTESTED],
             rejected=counts[REJECTED],
             invalid=counts[INVALID],
-            slipped=len(ledger.slipped),
+            slipped=len(store.slips),
             segments=int(tally["segments"]),
-            unplaced=int((~segments.placed(ledger)).sum()),
-            failures=ledger.failures,
+            unplaced=int((~frames.placed(store)).sum()),
+            failures=store.failures,
             noise=self.noise(),
         )
 
     def graph(self) -> Graph:
-        ledger, solver = self.ledger, self.ledger.solver
-        edges, verdicts, rows = solver.edges, ledger.verdicts, np.arange(len(ledger.verdicts))
-        whiteners = self._stated_whiteners(rows)
+        store, solver = self.store, self.store.solver
+        edges, verdicts, rows = solver.edges, store.verdicts, np.arange(len(store.verdicts))
+        whiteners = store.stated_whiteners(rows)
         information, measurements = (
             whiteners.transpose(0, 2, 1) @ whiteners,
-            edges["measurement"].copy(),
+            verdicts["stated"].copy(),
         )
         offsets = edges["arm"][:, : self.dimension].copy()
         if self.dimension != solver.dimension:
             information = embedding.lift_matrices(information, 0.0)
             information[verdicts["kind"] <= CLOSURE] += np.diag([0, 0, 1e6, 1e6, 1e6, 0])
-        information[verdicts["unstated"]] = np.nan
+        information[np.isin(verdicts["family"], (ODOMETRY + UNSTATED, CLOSURE + UNSTATED))] = np.nan
         measurements = self._lifted(measurements)
-        for row in np.flatnonzero((verdicts["kind"] == GRAVITY) & ledger.valid()).tolist():
+        for row in np.flatnonzero((verdicts["kind"] == GRAVITY) & store.valid()).tolist():
             measurements[row, :3], offsets[row] = offsets[row], 0.0
             information[row] = np.diag([0, 0, 0, 1, 1, 0]) * information[row, 0, 0]
         for row, (_, measurement, stated) in self._refused.items():

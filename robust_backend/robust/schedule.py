@@ -1,0 +1,289 @@
+"""What happens in one update, and in the closing review.
+
+The compiled gate judges each new edge. Reviews run as far as the work that the updates have earned
+allows. Work is counted in poses eliminated and not in seconds, so a run can be repeated exactly.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from robust_backend.robust import alignment, bias, frames, gate, labels, methods, slips
+from robust_backend.robust.candidates import Candidate, candidates
+from robust_backend.robust.search import WORK_PER_SOLVE, Search
+from robust_backend.robust.skeleton import Skeleton, refused_runs
+from robust_backend.robust.store.store import Parameters, Store
+from robust_backend.robust.store.tables import (
+    CLOSURE,
+    EVIDENCE,
+    NO_GATE,
+    ODOMETRY,
+    PENDING,
+    REJECTED,
+    Reason,
+)
+from robust_backend.solver.incremental import URGENT
+from robust_backend.solver.jit import direct
+
+WORK_PER_UPDATE = 1000
+SAVED_WORK = 1_000_000  # the most that unused updates add up to
+CLOSING_WORK = 500_000
+LONGEST_SEARCH = 1_000_000, 200  # the work of one review: so much, and so much for each edge
+DISPUTED = 0.03  # the share of refused edges from which other maps are looked for
+SLIGHT = 0.25  # steps, and tenths of a radian
+WRAPS = 0.8  # radians: a heading that far off may be off the other way round
+GROWTH = 2  # of the number of edges, from one routine review to the next
+PROMISING = 2.0  # nats: a candidate that is worth a trial while work is plentiful
+PRESSING = 12.0  # and one that is worth the last of it, and a restart
+
+
+class Schedule:
+    """Decides when the store is solved and searched."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.search, self.skeleton = store, Search(store), Skeleton(store)
+        self._judge = direct(gate.judge, store.tables, True)
+        self._spent: float = -SAVED_WORK
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget which trials have been made."""
+        self._tried: dict[int, tuple[float, int]] = {}  # by run: its promise then, and when
+        self._waited: Counter[tuple[int, int]] = Counter()  # edges, by the frames that they link
+        self._restarted = self._refined = self._solved = 0  # the edges that had been judged by then
+        self.skeleton.parameters = None
+        self.store.set_counters(review_judged=4, review_clock=0)
+        self.store.set_log_odds(labels.rates(self.store))
+
+    def update(self) -> None:
+        """Judge the new edges, solve, and review as far as is due."""
+        tables = self.store.tables
+        request = self._judge(tables, True)
+        while request != gate.DONE:
+            if request == gate.SOLVE:
+                self.solve()
+            elif request == gate.PLACE:
+                self._place()
+            else:
+                self._review()
+            request = self._judge(tables, False)
+
+    def reconsider(self) -> None:
+        """After an operator's verdict: solve, and review at once."""
+        self.solve()
+        self._tried.clear()
+        self._admit_waiting()
+        self.store.set_counters(review_judged=0)
+        self.update()
+
+    def solve(self) -> None:
+        """Bring the map up to date. If that fails, withdraw the new edge that is to blame."""
+        store = self.store
+        largest = store.update()
+        if largest > URGENT:
+            points = store.solver.poses["point"].copy()  # which are always finite
+            if not np.isfinite(largest):
+                store.failures += 1
+                self._withdraw_culprit(points)
+            store.solver.stay(points)
+            methods.reweight(store, 1e-3, 20)
+        self._solved = store.totals["judged"]
+
+    def _withdraw_culprit(self, points: np.ndarray) -> None:
+        store, solver = self.store, self.store.solver
+        solver.linearise_at(points)
+        if np.isfinite(solver.factorise()):
+            return
+        for row in np.intersect1d(store.judged()[self._solved :], store.open_rows(accepted=True)):
+            rows, weights = np.array([row]), solver.edges["weight"][[row]]
+            store.set_weights(rows, 0 * weights)
+            if np.isfinite(solver.factorise()):
+                store.set_verdicts(rows, REJECTED, Reason.BROKE_SOLVER)
+                store.annotate(rows, fixed=True)
+                return frames.regroup(store)
+            store.set_weights(rows, weights)
+
+    def _place(self) -> None:
+        """The latest edge cannot be tested until its component is joined or aligned."""
+        store, solver, gate_ = self.store, self.store.solver, self.store.model["gate"]
+        row = int(store.judged()[-1])
+        kind, edge = int(store.verdicts["kind"][row]), solver.edges[row]
+        ends = solver.poses["segment"][[edge["source"], edge["target"]]]
+        key = int(ends.min()) if kind == CLOSURE else -kind, int(ends.max())
+        count = self._waited[key] = self._waited[key] + 1
+        if kind == ODOMETRY or (kind == CLOSURE and gate_ == NO_GATE):
+            frames.join(store, row, Reason.TAKEN)
+        elif count % (1 << max(count.bit_length() - 4, 0)):  # ever more rarely, if it goes on
+            return
+        elif kind == CLOSURE:
+            self._search_skeleton(self.search.join)
+        else:
+            alignment.align(store, int(edge["target"]), final=False)
+        self.solve()
+        if self._admit_waiting():
+            del self._waited[key]
+
+    def _admit_waiting(self) -> bool:
+        """Put the waiting edges that the map can now test before the gate."""
+        store = self.store
+        rows = store.open_rows(accepted=False)
+        rows = rows[(store.verdicts["status"][rows] == PENDING) & frames.testable(store, rows)]
+        if len(rows):
+            store.requeue(rows)
+        return bool(len(rows))
+
+    def _search_skeleton(self, action: Callable[[], None]) -> bool:
+        """Returns whether the explanation changed. If so, the full graph has followed."""
+        search, skeleton = self.search, self.skeleton
+        self._allow_search()
+        with skeleton.entered():
+            search.evaluate()
+            action()
+        if skeleton.changed and skeleton.parameters and self.store.model["gate"] == EVIDENCE:
+            self._allow_search()
+            search.follow(skeleton.parameters.factors)
+        return skeleton.changed
+
+    def _allow_search(self) -> None:
+        fixed, each = LONGEST_SEARCH
+        self.search.deadline = self.search.work + fixed + each * len(self.store.verdicts)
+
+    def _refine(self) -> None:
+        self._allow_search()
+        self.search.evaluate()
+        self.search.refine()
+        self._refined = int(self.store.totals["judged"])
+
+    def _review(self) -> None:
+        """Try the most promising refused run. Routinely, also try whole maps and fit the noise."""
+        store, search, totals = self.store, self.search, self.store.totals
+        began, judged = search.work, int(totals["judged"])
+        frames.regroup(store)
+        if store.model["gate"] != EVIDENCE:
+            methods.reweight(store, 1e-3, 5)
+            return store.set_counters(review_judged=judged + judged // 8 + 1, review_clock=2**62)
+        routine, disputed = judged >= totals["review_judged"], self._is_disputed()
+        if routine:
+            store.set_counters(review_judged=judged * (GROWTH if disputed else GROWTH**2) + 1)
+        earned = gate.clock(totals["updates"], judged) * WORK_PER_UPDATE
+        self._spent = max(self._spent, earned - SAVED_WORK)
+        least = PROMISING if earned - self._spent > SAVED_WORK / 2 and disputed else PRESSING
+        self.solve()
+        due, changed = self._due_now(least, disputed), False
+        if due or (routine and disputed):
+            changed = self._search_skeleton(partial(self._try_next, least))
+            self._mark_tried(due[:1])
+        if routine and not changed and len(store.reviewable()):
+            self._refine()
+        if routine or due:
+            store.set_log_odds(labels.rates(store))
+        self._spent += search.work - began + WORK_PER_SOLVE + len(store.tracks) + 8 * judged
+        store.set_counters(
+            refusals=len(due) > 1 or changed, review_clock=self._spent // WORK_PER_UPDATE
+        )
+
+    def _is_disputed(self) -> bool:
+        """Could a different map explain the edges? Not if nearly all fit, and no heading wraps."""
+        store, verdicts = self.store, self.store.verdicts
+        accepted, refused = store.open_rows(accepted=True), store.open_rows(accepted=False)
+        return bool(
+            len(refused) > DISPUTED * len(accepted)
+            or (verdicts["miss"][accepted, 1] > WRAPS).any()
+            or (verdicts["kind"][accepted] > CLOSURE).any()
+        )
+
+    def _due_now(self, least: float, disputed: bool) -> list[Candidate]:
+        """The same before a search. Where nearly all edges fit, a slight miss changes nothing."""
+        store = self.store
+        rows = store.open_rows(accepted=False)
+        slight = (store.verdicts["miss"][rows] < SLIGHT * np.array([store.mean_step, 0.1])).all(1)
+        if not (len(rows) if disputed else not slight.all()):
+            return []
+        return self._due(np.setdiff1d(refused_runs(store), rows[slight & (not disputed)]), least)
+
+    def _due(self, rows: np.ndarray, least: float) -> list[Candidate]:
+        """The candidates that have not been tried, or have become much more promising since."""
+        due, judged = [], int(self.store.totals["judged"])
+        for candidate in candidates(self.store, rows, pending=False):
+            promise, when = self._tried.get(candidate.run, (-np.inf, 0))
+            anew = (
+                candidate.promise > min(1.5 * promise, promise + PRESSING) or judged > GROWTH * when
+            )
+            if candidate.promise > least and anew:
+                due.append(candidate)
+        return due
+
+    def _mark_tried(self, tried: list[Candidate]) -> None:
+        for candidate in tried:
+            self._tried[candidate.run] = candidate.promise, int(self.store.totals["judged"])
+
+    def _try_next(self, least: float) -> None:
+        self.search.descend()
+        if due := self._due(self.store.open_rows(accepted=False), least):
+            self._try(due[0])
+        if self.store.totals["judged"] > np.sqrt(GROWTH) * self._restarted:
+            self._try_whole_maps()
+
+    def _try(self, candidate: Candidate) -> None:
+        search = self.search
+        self._mark_tried([candidate])
+        forced = search.attempt(partial(search.force, candidate, search.score))
+        enough = not forced and candidate.promise > 2 * PRESSING
+        if enough and (slip := slips.before(self.store, int(candidate.rows[0]))):
+            forced = search.attempt(partial(search.kidnap, candidate, slip, search.score))
+        if not forced and candidate.promise > PRESSING and search.work < search.deadline:
+            parameters = replace(self.store.parameters(), slips=())
+            search.attempt(partial(search.restart, candidate, parameters))
+
+    def _try_whole_maps(self) -> None:
+        """Restart with the learned noise, with the stated one, and with other biases."""
+        store, search = self.store, self.search
+        if not (store.slips or self._is_disputed()):
+            return
+        self._restarted = int(store.totals["judged"])
+        search.move_slips()
+        learned = Parameters(self.skeleton.full.factors, store.model["biases"].copy(), ())
+        starts = [learned]
+        if learned.factors.max() > 2:
+            starts.append(replace(learned, factors=np.ones_like(learned.factors)))
+        if store.config.learn_noise:
+            starts += [replace(learned, biases=biases) for biases in bias.scan(store)]
+        for parameters in starts:
+            if search.work < search.deadline:
+                search.attempt(partial(search.restart, None, parameters))
+
+    def finish(self) -> bool:
+        """Review the verdicts with hindsight, then converge. Returns whether that succeeded."""
+        store = self.store
+        self.update()
+        for pose in alignment.waiting(store):
+            alignment.align(store, pose, final=True)
+            self.solve()
+        self._admit_waiting()
+        self.update()
+        if store.model["gate"] == EVIDENCE and len(store.reviewable()):
+            self._tried.clear()
+            disputed = self._is_disputed()
+            if disputed or self._due_now(PRESSING, disputed):
+                # A second search finds the runs under the noise that the first has learned.
+                search = partial(self._try_all, PROMISING if disputed else PRESSING)
+                if self._search_skeleton(search):
+                    self._search_skeleton(search)
+            if disputed or store.totals["judged"] > GROWTH * self._refined:
+                self._refine()
+        return methods.converge(store)
+
+    def _try_all(self, least: float) -> None:
+        search, store, began = self.search, self.store, self.search.work
+        search.join()
+        search.descend()
+        self._try_whole_maps()
+        while search.work - began < CLOSING_WORK:
+            if not (due := self._due(store.open_rows(accepted=False), least)):
+                break
+            self._try(due[0])

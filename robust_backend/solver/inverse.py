@@ -1,0 +1,183 @@
+"""What the factor says of the whole system: its determinant, and the covariance of many edges.
+
+Each needs an up-to-date factorisation of all poses.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.solver.jit import Record, at, entry, leaf, wide
+from robust_backend.solver.marginals import begin, project_clique, wake
+from robust_backend.solver.residuals import linear_error
+from robust_backend.solver.tables import NONE, WORLD, State
+
+
+@leaf
+def _list_cliques(
+    poses: np.ndarray, cliques: np.ndarray, members: np.ndarray, factored: int, order: np.ndarray
+) -> int:
+    """Fill `order` with the cliques, parents first, and return their number."""
+    count = 0
+    for index in range(1, factored):
+        clique = cliques[poses[index].clique]
+        if clique.parent == NONE and members[clique.members] == index:
+            order[count] = poses[index].clique
+            count += 1
+    place = 0
+    while place < count:
+        child = cliques[order[place]].first_child
+        while child != NONE:
+            order[count] = child
+            count += 1
+            child = cliques[child].next_sibling
+        place += 1
+    return count
+
+
+@entry
+def log_determinant(state: State, by_axis: np.ndarray) -> None:
+    """Add the log of each pivot of the information matrix to the sum for its axis."""
+    poses, cliques, members, fronts = state.poses, state.cliques, state.members, state.fronts
+    dof = len(state.tally[0].error)
+    for index in range(1, state.tally[0].factored):
+        clique = cliques[poses[index].clique]
+        if members[clique.members] == index:
+            for row in range(dof * clique.pivots):
+                inverse_root = fronts[clique.front + row * (dof * clique.size + 2)]
+                if inverse_root > 0:
+                    by_axis[row % dof] -= 2 * np.log(inverse_root)
+
+
+@leaf
+def _inherit(
+    clique: Record, parent: Record, members: np.ndarray, poses: np.ndarray, covariances: np.ndarray
+) -> None:
+    """Copy the covariance of a clique's separator from its parent."""
+    dof = len(poses[WORLD].delta)
+    side, parent_side = dof * clique.size + 1, dof * parent.size + 1
+    for slot in range(parent.size):
+        poses[members[parent.members + slot]].slot = slot
+    for first in range(clique.pivots, clique.size):
+        top = dof * poses[members[clique.members + first]].slot
+        for second in range(clique.pivots, clique.size):
+            left = dof * poses[members[clique.members + second]].slot
+            for row in range(dof):
+                ours = clique.front + (dof * first + row) * side + dof * second
+                theirs = parent.front + (top + row) * parent_side + left
+                for column in range(dof):
+                    covariances[at(ours + column)] = covariances[at(theirs + column)]
+
+
+@leaf
+def _invert_pivots(clique: Record, dof: int, fronts: np.ndarray, covariances: np.ndarray) -> None:
+    """Extend the separator's covariance to the pivots, by Takahashi's recurrence."""
+    size = dof * clique.size
+    side, front = size + 1, clique.front
+    for row in range(dof * clique.pivots - 1, -1, -1):
+        line = front + row * side
+        inverse_root = fronts[line + row]
+        for column in range(size - 1, row - 1, -1):
+            total = inverse_root if column == row else 0.0
+            for k in range(row + 1, size):
+                total -= fronts[at(line + k)] * covariances[at(front + column * side + k)]
+            covariances[at(line + column)] = inverse_root * total
+            covariances[at(front + column * side + row)] = inverse_root * total
+
+
+@leaf
+def _edge_covariance(
+    edge: Record, clique: Record, poses: np.ndarray, covariances: np.ndarray, out: np.ndarray
+) -> None:
+    """J P J', with the poses' slots set for this clique."""
+    dof = len(edge.error)
+    side, first_end = dof * clique.size + 1, 1 if edge.source == WORLD else 0
+    for left in range(first_end, 2):
+        top = dof * poses[edge.target if left else edge.source].slot
+        for k in range(dof):
+            line = clique.front + (top + k) * side
+            for column in range(dof):
+                total = 0.0
+                for right in range(first_end, 2):
+                    start = line + dof * poses[edge.target if right else edge.source].slot
+                    for m in range(dof):
+                        total += covariances[at(start + m)] * edge.jacobians[right, column, m]
+                for row in range(dof):
+                    out[at(row), at(column)] += edge.jacobians[left, row, k] * total
+
+
+@entry
+def edge_covariances(state: State, blocks: np.ndarray, errors: np.ndarray) -> None:
+    """For each edge in the system, its whitened error and the covariance that the map gives that.
+
+    Only the entries of the inverse that lie within the cliques are computed.
+    """
+    poses, edges, cliques, members = state.poses, state.edges, state.cliques, state.members
+    tally, fronts = state.tally[0], state.fronts
+    dof = len(tally.error)
+    order, covariances = np.empty(tally.cliques, np.int32), np.empty(tally.fronts_used)
+    for place in range(_list_cliques(poses, cliques, members, tally.factored, order)):
+        clique = cliques[order[place]]
+        if clique.parent != NONE:
+            _inherit(clique, cliques[clique.parent], members, poses, covariances)
+        _invert_pivots(clique, dof, fronts, covariances)
+        tally.work += clique.pivots + (clique.pivots + 1) * clique.size**2 / 50
+        for slot in range(clique.size):
+            poses[members[clique.members + slot]].slot = slot
+        row = clique.first_edge
+        while row != NONE:
+            _edge_covariance(edges[row], clique, poses, covariances, blocks[row])
+            for k in range(dof):
+                errors[row, k] = linear_error(edges[row], poses, k)
+            row = edges[row].next_in_clique
+
+
+@leaf
+def _seed(pose: Record, edge: Record, end: int, coefficients: np.ndarray, stamp: int) -> None:
+    wake(pose, stamp)
+    dof = len(edge.error)
+    for row in range(dof):
+        for k in range(dof):
+            for column in range(dof):
+                pose.column[row, column] += coefficients[k, row] * edge.jacobians[end, k, column]
+
+
+@entry
+def sum_covariances(
+    state: State, rows: np.ndarray, starts: np.ndarray, coefficients: np.ndarray, out: np.ndarray
+) -> None:
+    """For each block of edges, the covariance that the map gives the sum of `C' e` over it.
+
+    Block b is `rows[starts[b] : starts[b + 1]]`, e is a whitened error, and C its coefficients.
+    """
+    poses, edges, cliques, tally = state.poses, state.edges, state.cliques, state.tally[0]
+    fronts, members, work = state.fronts, state.members, state.work
+    dof = len(tally.error)
+    # Zero off the paths to the root. On them, one more than the children that are still to do.
+    waiting = np.zeros(tally.cliques, np.int32)
+    for block in range(len(starts) - 1):
+        begin(tally)
+        tally.first_visited = NONE
+        for projecting in range(2):
+            for place in range(starts[block], starts[block + 1]):
+                edge = edges[rows[place]]
+                for end in range(1 if edge.source == WORLD else 0, 2):
+                    pose = poses[edge.target if end else edge.source]
+                    index = wide(pose.clique)
+                    if not projecting:
+                        _seed(pose, edge, end, coefficients[place], tally.clock)
+                        child = 0
+                        while index != NONE and waiting[index] == 0:
+                            waiting[index] = 1 + child
+                            index, child = wide(cliques[index].parent), 1
+                        if index != NONE:
+                            waiting[index] += child
+                    while projecting and index != NONE and waiting[index] == 1:
+                        project_clique(cliques[index], fronts, members, poses, work, tally)
+                        waiting[index] = 0
+                        index = wide(cliques[index].parent)
+                        if index != NONE:
+                            waiting[index] -= 1
+        for row in range(dof):
+            for column in range(dof):
+                out[block, row, column] = tally.product[row, column]
