@@ -29,7 +29,7 @@
     # ---- Judging closures. These can be changed while the node runs ----
     gate: evidence          # chi_square tests each closure once; none believes them all
     method: irls            # or gnc, switchable
-    # kernel: cauchy        # none, huber, pareto, cauchy, geman_mcclure, tukey, dcs, truncated
+    # kernel: cauchy        # auto, none, huber, pareto, cauchy, geman_mcclure, tukey, dcs, truncated
     # kernel_scale: 3.0     # in sigmas. Without it, from `confidence`
     learn_noise: true       # estimate how far the stated covariances are off
 

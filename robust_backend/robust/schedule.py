@@ -36,6 +36,7 @@ CLOSING_WORK = 500_000
 LONGEST_SEARCH = 1_000_000, 200  # the work of one review: so much, and so much for each edge
 DISPUTED = 0.03  # the share of refused edges from which other maps are looked for
 SLIGHT = 0.25  # steps, and tenths of a radian
+FAR = 5.0  # steps
 WRAPS = 0.8  # radians: a heading that far off may be off the other way round
 GROWTH = 2  # of the number of edges, from one routine review to the next
 PROMISING = 2.0  # nats: a candidate that is worth a trial while work is plentiful
@@ -188,11 +189,14 @@ class Schedule:
         )
 
     def _is_disputed(self) -> bool:
-        """Could a different map explain the edges? Not if nearly all fit, and no heading wraps."""
+        """Could a different map explain the edges? Not if nearly all fit as they came."""
         store, verdicts = self.store, self.store.verdicts
         accepted, refused = store.open_rows(accepted=True), store.open_rows(accepted=False)
+        # Under guessed noise, the gate may have let a mistake move the map.
+        moved = verdicts["miss"][accepted, 0] > FAR * store.mean_step
         return bool(
-            len(refused) > DISPUTED * len(accepted)
+            (store.odometry_guessed and moved.any())
+            or len(refused) > DISPUTED * len(accepted)
             or (verdicts["miss"][accepted, 1] > WRAPS).any()
             or (verdicts["kind"][accepted] > CLOSURE).any()
         )

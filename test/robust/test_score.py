@@ -202,4 +202,5 @@ def test_verdicts_do_not_depend_on_the_unit_of_length(dimension, seed, unit):
     plain = solve(graph)
     assert scaled.status == plain.status
     assert (scaled.weights[world.slipped] < 0.5) == (plain.weights[world.slipped] < 0.5)
-    assert scaled.poses[:, :dimension] / unit == pytest.approx(plain.poses[:, :dimension], abs=0.05)
+    scaled.poses[:, :dimension] /= unit
+    assert Judge(world).solved(scaled.poses)

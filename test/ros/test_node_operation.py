@@ -85,7 +85,7 @@ def test_every_setting_is_a_parameter_with_its_description_and_range(idle):
 @pytest.mark.parametrize(
     "name, value, reason",
     [
-        ("kernel", "gauss", "must be one of none, huber"),
+        ("kernel", "gauss", "must be one of auto, none, huber"),
         ("confidence", 1.5, "out of range"),
         ("confidence", 2, "must be at most"),
         ("kernel_scale", "wide", "must be a number"),

@@ -77,7 +77,7 @@ def test_an_empty_file_keeps_the_defaults(read, content):
             FILE.replace("kernel:", "kernal:"),
             r":3: unknown setting 'kernal'; did you mean 'kernel'",
         ),
-        (FILE.replace("huber", "hoober"), r":3: kernel must be one of none, huber"),
+        (FILE.replace("huber", "hoober"), r":3: kernel must be one of auto, none, huber"),
         (FILE.replace("0.002", "0,002"), r":4: kernel_scale must be a number such as 0.5"),
         (FILE.replace("0.002", "-1"), r":4: kernel_scale must be at least"),
         (FILE.replace("0.002", ""), r":4: kernel_scale must be a number"),
