@@ -35,7 +35,7 @@ class Priors:
     noisiest: float = 2.0  # times those, beyond which nothing is loosened
     # In the published map, the stated ratio between two families stands unless it is off by the
     # first factor, and that between translation and rotation unless by the second.
-    overruled: tuple[float, float] = (5.0, 50.0)
+    overruled: tuple[float, float] = (5.0, 100.0)
 
     # The sizes of a slip: its sigmas in steps and in radians, and its cost.
     slips: tuple[tuple[float, float, float], ...] = (

@@ -15,7 +15,7 @@ import numpy as np
 
 from robust_backend.robust import alignment, bias, frames, gate, labels, methods, slips
 from robust_backend.robust.candidates import Candidate, candidates
-from robust_backend.robust.search import WORK_PER_SOLVE, Search
+from robust_backend.robust.search import Search
 from robust_backend.robust.skeleton import Skeleton, refused_runs
 from robust_backend.robust.store.store import Parameters, Store
 from robust_backend.robust.store.tables import (
@@ -33,11 +33,12 @@ from robust_backend.solver.jit import direct
 WORK_PER_UPDATE = 1000
 SAVED_WORK = 1_000_000  # the most that unused updates add up to
 CLOSING_WORK = 500_000
-LONGEST_SEARCH = 1_000_000, 200  # the work of one review: so much, and so much for each edge
+LONGEST_SEARCH = 1_000_000, 30  # the work of one review: so much, and so much for each edge
 DISPUTED = 0.03  # the share of refused edges from which other maps are looked for
 SLIGHT = 0.25  # steps, and tenths of a radian
 FAR = 5.0  # steps
 WRAPS = 0.8  # radians: a heading that far off may be off the other way round
+LINKING = 8  # passes over the edges that it costs to find their runs and repeats
 GROWTH = 2  # of the number of edges, from one routine review to the next
 PROMISING = 2.0  # nats: a candidate that is worth a trial while work is plentiful
 PRESSING = 12.0  # and one that is worth the last of it, and a restart
@@ -141,6 +142,7 @@ class Schedule:
     def _search_skeleton(self, action: Callable[[], None]) -> bool:
         """Returns whether the explanation changed. If so, the full graph has followed."""
         search, skeleton = self.search, self.skeleton
+        search.count_passes(LINKING)
         self._allow_search()
         with skeleton.entered():
             search.evaluate()
@@ -183,7 +185,7 @@ class Schedule:
             self._refine()
         if routine or due:
             store.set_log_odds(labels.rates(store))
-        self._spent += search.work - began + WORK_PER_SOLVE + len(store.tracks) + 8 * judged
+        self._spent += search.work - began + len(store.tracks)
         store.set_counters(
             refusals=len(due) > 1 or changed, review_clock=self._spent // WORK_PER_UPDATE
         )
@@ -208,6 +210,7 @@ class Schedule:
         slight = (store.verdicts["miss"][rows] < SLIGHT * np.array([store.mean_step, 0.1])).all(1)
         if not (len(rows) if disputed else not slight.all()):
             return []
+        self.search.count_passes(LINKING // 4)
         return self._due(np.setdiff1d(refused_runs(store), rows[slight & (not disputed)]), least)
 
     def _due(self, rows: np.ndarray, least: float) -> list[Candidate]:

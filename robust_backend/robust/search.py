@@ -22,7 +22,7 @@ TRIES = 3  # proposals that may fail in one round
 ITERATIONS = 25  # of one optimisation
 CONFIDENT = 4.0  # log-odds: edges with more go in first
 PINNED = 3  # edges at the start of a run that a trial holds
-WORK_PER_SOLVE = 2000  # what the Python around a whole solve costs
+WORK_PER_SOLVE = 2000  # what the Python around a whole solve costs, however small
 
 
 class Search:
@@ -31,14 +31,20 @@ class Search:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.score = -np.inf
-        self.solves = 0
+        self._overhead = 0
         self._fitted: tuple[int, Fit] | None = None  # with the factorisation that it is of
         self.deadline = np.inf  # the work at which the search stops looking further
 
     @property
     def work(self) -> float:
         """All that has been done so far, in eliminations of a pose."""
-        return float(self.store.solver.tally["work"]) + WORK_PER_SOLVE * self.solves
+        return float(self.store.solver.tally["work"]) + self._overhead
+
+    def count_passes(self, passes: int) -> None:
+        """Count the work of going over all judged edges, which the solver does not see."""
+        self._overhead += (
+            WORK_PER_SOLVE + passes * self.store.solver.dof * self.store.totals["judged"]
+        )
 
     def evaluate(self) -> None:
         """Optimise the whole graph under the present explanation, and score it."""
@@ -46,7 +52,7 @@ class Search:
         loops = int(store.totals["statuses"][CLOSURE:, ACCEPTED].sum())
         methods.reweight(store, 0.1 / (1 + store.solver.dof * loops), ITERATIONS)
         self.score = score(store).total
-        self.solves += 1
+        self.count_passes(1)
 
     def attempt(self, change: Callable[[], object]) -> bool:
         """Make a change and keep it if it raises the score. Otherwise, or if it raises, undo it."""

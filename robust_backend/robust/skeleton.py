@@ -141,7 +141,7 @@ class Skeleton:
     def _for_full_graph(self, factors: np.ndarray) -> Parameters:
         """The skeleton's slips, and those of its biases that a step's noise does not cover."""
         store = self.store
-        sigmas = store.step_sigmas(factors)
+        sigmas = store.step_sigmas(np.maximum(factors, store.model["factors"]))
         biases = store.model["biases"]
         evident = np.abs(biases) * store.mean_step > PRIORS.evident_bias * sigmas
         return Parameters(factors, biases * evident, store.slips)
