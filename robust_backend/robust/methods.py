@@ -147,5 +147,5 @@ def converge(store: Store, reorder: bool = True) -> bool:
         minimise(solver, Switched(store), 1e-6, 100)
     # Reweighting converges slowly where it does all the work, with no gate before it.
     return minimise(
-        solver, objective, *((1e-10, 500) if store.model["gate"] == NO_GATE else (1e-5, 50))
+        solver, objective, *((1e-10, 500) if store.model["gate"] == NO_GATE else (2e-4, 50))
     )

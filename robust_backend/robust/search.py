@@ -50,7 +50,8 @@ class Search:
         """Optimise the whole graph under the present explanation, and score it."""
         store = self.store
         loops = int(store.totals["statuses"][CLOSURE:, ACCEPTED].sum())
-        methods.reweight(store, 0.1 / (1 + store.solver.dof * loops), ITERATIONS)
+        tolerance = 0.1 / (1 + store.solver.dof * loops)  # a tenth of a nat, as a share of the cost
+        methods.reweight(store, max(tolerance, 0 if store.in_skeleton else 2e-4), ITERATIONS)
         self.score = score(store).total
         self.count_passes(1)
 
