@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
-import os
+import resource
 import signal
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -89,8 +89,8 @@ def in_child(start_method: str, function: Callable[..., T], *arguments: Any) -> 
 
 
 def _seconds_of_children() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)  # os.times counts only whole ticks
+    return usage.ru_utime + usage.ru_stime
 
 
 def _fastest(solver: str, graph: Graph, config: Config, limit: float, repeats: int) -> Answer:
