@@ -12,8 +12,9 @@ from robust_backend.robust.priors import PRIORS
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import CLOSURE, REJECTED, Reason
 
-COMPARED = 40  # of the most promising runs, and as many of the latest, which are compared in pairs
-CHANCE = 6.0  # nats of agreement that two unrelated mistakes may well show
+BEST, LATEST = 40, 200  # runs that are compared with each other
+SUPPORTERS = 8  # of one run, at the most
+CHANCE = 2.5  # nats that unrelated mistakes may agree by, beyond the log of how many there are
 
 
 class Candidate(NamedTuple):
@@ -24,7 +25,7 @@ class Candidate(NamedTuple):
 
 def candidates(store: Store, rows: np.ndarray, pending: bool) -> list[Candidate]:
     """The runs that wait to join segments, or else those that the map contradicts."""
-    verdicts, edges = store.verdicts, store.solver.edges
+    verdicts = store.verdicts
     if pending:
         rows = rows[verdicts["reason"][rows] == Reason.UNPLACED]
     else:
@@ -33,27 +34,40 @@ def candidates(store: Store, rows: np.ndarray, pending: bool) -> list[Candidate]
         return []
     runs, places = np.unique(verdicts["run"][rows], return_index=True)
     leaders = rows[places]
-    poses = store.solver.evaluate()[0]
-    sources, targets = poses[edges["source"][leaders]], poses[edges["target"][leaders]]
-    wanted = arrays.compose(sources, edges["measurement"][leaders])
-    own = labels.coincidence(store, leaders, store.solver.residuals(leaders))
+    own = labels.coincidence(store, leaders, store.solver.residuals(leaders)) * (not pending)
     promise = PRIORS.persistence * verdicts["run_length"][leaders].astype(float)
-    promise += np.log(verdicts["run_size"][leaders])
-    promise += 0.0 if pending else np.maximum(own, -2.0)
-    some = np.union1d(np.argsort(-promise)[:COMPARED], np.arange(len(places))[-COMPARED:])
-    pairs = some[verdicts["kind"][leaders[some]] == CLOSURE]
-    if len(pairs) > 1:
-        backwards = (edges["source"][leaders[pairs]] > edges["target"][leaders[pairs]])[:, None]
-        corrections = arrays.compose(wanted[pairs], arrays.inverse(targets[pairs]))
-        inverses = arrays.inverse(corrections)
-        same = (backwards == backwards.T)[..., None]
-        moved = arrays.compose(
-            np.where(same, corrections[:, None], inverses[:, None]), targets[pairs]
-        )
-        errors = arrays.log(arrays.between(wanted[pairs], moved))
-        support = labels.coincidence(store, leaders[pairs], errors)
-        support -= CHANCE + (0.0 if pending else np.maximum(own[pairs], 0.0))
-        np.fill_diagonal(support, 0.0)
-        promise[pairs] += np.maximum(support, 0.0).sum(1)
+    promise += np.log(verdicts["run_size"][leaders]) + np.maximum(own, -2.0)
+    some = np.union1d(np.argsort(-promise)[:BEST], np.arange(len(places))[-LATEST:])
+    closures = some[verdicts["kind"][leaders[some]] == CLOSURE]
+    if len(closures) > 1:
+        promise[closures] += _support(store, leaders[closures], np.maximum(own[closures], 0.0))
     some, of_row = some[np.argsort(-promise[some], kind="stable")], verdicts["run"][rows]
-    return [Candidate(int(runs[k]), rows[of_row == runs[k]], promise[k]) for k in some]
+    return [Candidate(int(runs[k]), rows[of_row == runs[k]], promise[k]) for k in some[: 2 * BEST]]
+
+
+def _support(store: Store, rows: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """For each closure: how much better than at `present` others fit, if the map moves to it."""
+    edges, poses = store.solver.edges, store.solver.evaluate()[0]
+    sources, targets = edges["source"][rows], edges["target"][rows]
+    measurements = edges["measurement"][rows]
+    forward = np.where((sources > targets)[:, None], arrays.inverse(measurements), measurements)
+    later = poses[np.maximum(sources, targets)]
+    wanted = arrays.compose(poses[np.minimum(sources, targets)], forward)
+    corrections = arrays.compose(wanted, arrays.inverse(later))
+    others = _most_alike(store, arrays.compose(corrections, later[-1]))
+    moved = arrays.compose(corrections[:, None], later[others])
+    errors = arrays.log(arrays.between(wanted[others], moved))
+    support = labels.coincidence(store, rows[others.ravel()], errors.reshape(others.size, -1))
+    support = support.reshape(others.shape) - present[others] - CHANCE - np.log(len(rows))
+    return np.maximum(support, 0.0).sum(1)
+
+
+def _most_alike(store: Store, poses: np.ndarray) -> np.ndarray:
+    """For each pose, the places of the nearest others, with a turn counted over the whole route."""
+    positions = poses[:, : store.solver.dimension]
+    turns = arrays.rotation_matrices(poses).reshape(len(poses), -1)
+    points = np.c_[positions - positions[0], 0.5 * store.totals["spread"] * turns]
+    distances = (points**2).sum(1) - 2 * points @ points.T
+    np.fill_diagonal(distances, np.inf)
+    count = min(SUPPORTERS, len(poses) - 1)
+    return np.argpartition(distances, count - 1, axis=1)[:, :count]

@@ -33,14 +33,15 @@ from robust_backend.robust.store.tables import (
 )
 from robust_backend.robust.store.verdicts import (
     count_update,
+    inflate,
     next_in_queue,
     set_findings,
     set_verdict,
 )
 from robust_backend.solver.incremental import LONGEST_TAIL
-from robust_backend.solver.jit import Record, entry, fixed, inner, leaf, shared, wide
+from robust_backend.solver.jit import Record, entry, fixed, fixed_row, inner, leaf, shared, wide
 from robust_backend.solver.marginals import probe
-from robust_backend.solver.residuals import chi_square, residual
+from robust_backend.solver.residuals import chi_square, dot, residual
 from robust_backend.solver.substitution import current
 from robust_backend.solver.tables import NONE, RELATIVE, WORLD
 
@@ -48,15 +49,12 @@ DONE, SOLVE, PLACE, REVIEW = range(4)  # what `judge` asks of its caller
 LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 HOPELESS = 8.0  # times the expected miss, beyond which an edge is not worth testing again
 DRIFTED = 1.5  # log of an innovation's variance over the edge's own, from which it moves the map
+INDEPENDENT = 0.25  # the share of new error from which a reference counts in full
+MEMORY = 0.3  # the weight of earlier references in that share
+LASTING = 30.0  # references: so many count as one, at the least
 
 for _function in (kernel_weight, solver_weight, pareto_cost):
     shared(_function)
-
-
-@shared
-def clock(updates: int, judged: int) -> int:
-    """Time as the schedule counts it: in updates that had no edge to judge, and in edges."""
-    return updates + judged // 4
 
 
 @leaf
@@ -141,6 +139,24 @@ def _test(tables: Tables, row: int, prior_log_odds: float) -> tuple[float, bool]
 
 
 @inner
+def _discount_lasting_error(tables: Tables, row: int, earlier: int) -> None:
+    """A reference that repeats the error of the one before it adds little, however many come."""
+    edge, verdict = tables.state.edges[row], tables.verdicts[row]
+    other = tables.state.edges[earlier]
+    error, before = _present_error(tables, edge), _present_error(tables, other)
+    now, then = chi_square(edge, error), chi_square(edge, before)
+    change = 0.0
+    for k in range(len(error)):
+        whitener = fixed_row(edge.whitener, k)
+        change += (dot(whitener, error) - dot(whitener, before)) ** 2
+    # The Durbin-Watson ratio, with an error beyond the stated size counted as that size.
+    novelty = min(change / (2 * min(max(now, then), verdict.rank) + 1e-300), 1.0)
+    novelty += MEMORY * (tables.verdicts[earlier].novelty - novelty)
+    share = min(max(novelty / INDEPENDENT, 1 / LASTING), 1.0)
+    inflate(edge, verdict, novelty, share**-0.5)
+
+
+@inner
 def _accept(tables: Tables, row: int, reason: int, chi2: float) -> None:
     model, verdict = tables.model[0], tables.verdicts[row]
     weight = solver_weight(model.kernel, chi2 / model.kernel_limits[verdict.rank])
@@ -177,6 +193,9 @@ def _screen(tables: Tables, row: int) -> int:
         context = BESIDE_ACCEPTED if tables.verdicts[nearest].status == ACCEPTED else BESIDE_REFUSED
     kept, moves = _test(tables, row, model.log_odds[verdict.kind, context])
     classic = model.gate == CHI_SQUARE
+    if verdict.kind > CLOSURE and nearest != NONE and not classic:
+        _discount_lasting_error(tables, row, wide(nearest))
+        kept /= verdict.inflation**2
     if verdict.exact and not classic:
         _accept_exact(tables, row, moves)
         return SOLVE if moves else DONE
@@ -204,7 +223,7 @@ def judge(tables: Tables, fresh: bool) -> int:
                 return request
             if totals.judged >= totals.review_judged:
                 return REVIEW
-    refused = totals.refusals > 0 and clock(totals.updates, totals.judged) >= totals.review_clock
+    refused = totals.refusals > 0 and totals.updates + totals.judged >= totals.review_clock
     if refused or totals.judged >= totals.review_judged:
         return REVIEW
     return SOLVE if totals.dirty else DONE

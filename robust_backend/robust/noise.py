@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 
+from robust_backend.robust import labels
 from robust_backend.robust.offsets import Fit
 from robust_backend.robust.priors import PRIORS
 from robust_backend.robust.proposal import Proposal
@@ -29,6 +30,7 @@ EXTREME = np.log(1e4)  # no factor, nor its inverse, is larger
 NOTABLE = 0.08  # of the log of a factor: the full graph is not solved again for less
 HINT = 1.5  # a ratio of errors that may hide a much larger one
 CAUTION = 0.05  # imaginary redundancy that agrees with the present factors, for thin data
+SCAN_POINTS = 65
 _FAMILY = np.arange(FAMILIES)
 _REFERENCES = (_FAMILY > CLOSURE) & (_FAMILY < UNSTATED)
 _CLOSURES = np.array([CLOSURE, CLOSURE + UNSTATED, CLOSURE + STATIONARY])
@@ -97,27 +99,58 @@ def _size_costs(noisiness: np.ndarray, logs: np.ndarray) -> np.ndarray:
     return np.exp(2 * noisiness) * np.expm1(2 * np.maximum(logs, 0.0))
 
 
+def _ceilings(store: Store) -> np.ndarray:
+    """The logs of the largest factors that the odometry's own steadiness allows."""
+    changes = store.solver.dimension * max(store.totals["members"][_ODOMETRY].sum(), 1)
+    scatter = np.sqrt(store.totals["scatter"] / (2 * changes))
+    logs = np.full((FAMILIES, 2), EXTREME)
+    own = _ODOMETRY[:2]
+    sigma = max(PRIORS.loosest_step * store.mean_step, scatter)
+    logs[own, 0] = np.log(sigma) - 0.5 * np.log(store.totals["variances"][own, 0])
+    return np.where((store.totals["members"] > 0)[:, None] & store.in_skeleton, logs, EXTREME)
+
+
+def _floors(store: Store) -> np.ndarray:
+    """The logs of the smallest factors."""
+    finest = np.tile(np.array(PRIORS.finest[0]) * (store.mean_step, 1.0), (FAMILIES, 1))
+    rows = store.reviewable()
+    sight = labels.sights(store, rows).mean() if len(rows) else store.mean_step
+    finest[_CLOSURES] = np.array(PRIORS.finest[1]) * (sight, 1.0)
+    logs = np.clip(np.log(finest) - 0.5 * np.log(store.totals["variances"][:, [0, -1]]), -EXTREME, 0)
+    # A sensor whose errors last for seconds has small residuals without being accurate.
+    return np.where(_REFERENCES[:, None], 0.0, logs)
+
+
+def _excess_costs(store: Store, ceilings: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    return store.totals["members"][:, None] * np.maximum(logs - ceilings, 0.0)
+
+
 def log_prior(store: Store) -> float:
     logs, least = np.log(store.model["factors"]), np.inf
     for base in _bases(store):
         commons = np.append(logs - base, 0.0)
         costs = _family_costs(store, logs - _tied(base, commons))
         least = min(least, (costs.sum((1, 2)) + _common_costs(store, costs, commons)).min())
+    least += _excess_costs(store, _ceilings(store), logs).sum()
     return -float(least + _size_costs(_log_noisiness(store), logs).sum())
 
 
 def _sums(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """The squared errors and the redundancy of the accepted edges, by family and part."""
     store, weights, verdicts = fit.store, fit.weights[:, None], fit.store.verdicts
-    teaches = (fit.weights > 0) & ~verdicts["exact"]
+    leverages = weights * np.diagonal(fit.covariances, axis1=1, axis2=2)
+    spare = np.clip(1 - leverages, 0, 1)
+    # Errors no larger than rounding come from exact data, which says nothing about noise.
+    sharpness = np.diagonal(store.solver.edges["whitener"], axis1=1, axis2=2)
+    rounding = sharpness * np.array([store.mean_step, 1.0])[store.parts] * 4 * ROUNDING
+    teaches = (fit.errors**2 > spare * rounding**2).any(1) & ~verdicts["exact"]
     for slip in store.slips:
         teaches[slip.rows] = False
     counted = store.counted_axes(slice(None)) & teaches[:, None]
-    leverages = weights * np.diagonal(fit.covariances, axis1=1, axis2=2)
     cells = (2 * verdicts["family"][:, None] + store.parts)[counted]
     squares, redundancy = (
         np.bincount(cells, values[counted], 2 * FAMILIES).reshape(-1, 2).astype(float)
-        for values in (weights * fit.errors**2, np.clip(1 - leverages, 0, 1))
+        for values in (weights * fit.errors**2, spare)
     )
     return squares, redundancy
 
@@ -129,10 +162,7 @@ def proposals(fit: Fit) -> Iterator[Proposal]:
         if not store.in_skeleton:
             return
         squares[ODOMETRY, 0] = redundancy[ODOMETRY, 0] = 0.0
-    sigmas = store.model["factors"] * np.sqrt(store.totals["variances"][:, [0, -1]])
-    rounding = (ROUNDING * np.array([store.mean_step, 1.0]) / sigmas) ** 2
-    # Errors no larger than rounding come from exact data, which says nothing about noise.
-    if np.delete(squares > redundancy * rounding, _ODOMETRY, 0).any():
+    if np.delete(redundancy > 1e-6, _ODOMETRY, 0).any():
         gain, factors = _best(store, squares, redundancy)
         if (
             np.abs(np.log(factors / store.model["factors"]))[store.totals["members"] > 0].max()
@@ -161,6 +191,29 @@ def separated(fit: Fit) -> np.ndarray | None:
     return factors
 
 
+def scan(store: Store) -> np.ndarray:
+    """The factors, scaled alike, under which the refused closures are best explained.
+
+    Each is taken alone, as true or false with even odds, by the findings of its latest test.
+    """
+    rows, now = store.open_rows(accepted=False), store.model["factors"]
+    found = store.verdicts[rows]
+    found = found[(found["kind"] == CLOSURE) & ~found["exact"] & np.isfinite(found["expected"]).all(1)]
+    axes = found["measured"] & store.totals["axes"]
+    counts = axes.astype(int) @ (store.parts[:, None] == store.parts)
+    sigmas = found["expected"][:, store.parts] / np.sqrt(np.maximum(counts, 1) / (2 * np.pi))
+    peaks = np.log(found["widths"] / np.where(axes, sigmas, found["widths"])).sum(1)
+    logs = np.linspace(-EXTREME, EXTREME, SCAN_POINTS)[:, None]
+    odds = peaks - axes.sum(1) * logs - 0.5 * found["chi2"] * np.exp(-2 * logs)
+    scaled = _tied(np.log(now), logs[:, 0])
+    values = np.logaddexp(0.0, np.nan_to_num(odds, nan=-np.inf)).sum(1)
+    values -= _departure_costs(logs[:, 0], PRIORS.noise_costs[0])
+    values -= _size_costs(_log_noisiness(store), scaled).sum((1, 2))
+    values -= _excess_costs(store, _ceilings(store), scaled).sum((1, 2))
+    values[(scaled < _floors(store))[:, store.totals['members'] > 0].any((1, 2))] = -np.inf
+    return np.exp(scaled[np.argmax(values)])
+
+
 def nearest(store: Store, factors: np.ndarray) -> Proposal:
     """The factors that the prior allows, as near as may be to these."""
     redundancy = np.full((FAMILIES, 2), 10.0) * (store.totals["members"] > 0)[:, None]
@@ -171,9 +224,13 @@ def nearest(store: Store, factors: np.ndarray) -> Proposal:
 def _best(store: Store, squares: np.ndarray, redundancy: np.ndarray) -> tuple[float, np.ndarray]:
     """Maximise the prior plus the likelihood of these sums, over the ways to tie families."""
     now, noisiness = np.log(store.model["factors"]), _log_noisiness(store)
-    # A sensor whose errors last for seconds has small residuals without being accurate.
-    lowest = np.where(_REFERENCES[:, None], 0.0, -EXTREME)
+    lowest = _floors(store)
     highest = np.clip(np.log(PRIORS.noisiest) - noisiness, 0.0, EXTREME)
+    if not store.in_skeleton:  # where one factor serves both parts
+        highest[:], lowest[:] = highest.max(1, keepdims=True), lowest.max(1, keepdims=True)
+    ceilings = _ceilings(store)
+    highest = np.minimum(highest, ceilings)
+    lowest = np.minimum(lowest, highest)
     tying = ~_REFERENCES & (store.totals["members"] > 0)
     best, chosen = -np.inf, now
     for base in _bases(store):
@@ -183,7 +240,7 @@ def _best(store: Store, squares: np.ndarray, redundancy: np.ndarray) -> tuple[fl
         ranked = sums[:, tying].reshape(2, 1, -1)[..., np.argsort(alone[tying], axis=None)]
         spans = np.triu(ranked.repeat(ranked.shape[-1], 1)).cumsum(-1)
         commons = 0.5 * np.log(spans[0][spans[1] > 0] / spans[1][spans[1] > 0])
-        commons = np.r_[0.0, (now - base)[CLOSURE], np.clip(commons, -EXTREME, EXTREME)]
+        commons = np.r_[0.0, (now - base)[CLOSURE], (highest - base)[tying].min(initial=EXTREME) - 1e-12, (lowest - base)[tying].max(initial=-EXTREME) + 1e-12, np.clip(commons, -EXTREME, EXTREME)]
         tied = _tied(base, commons)
         options = np.where(_DEPARTING[:, None, None], base + alone, tied)
         options = np.clip(
@@ -191,7 +248,7 @@ def _best(store: Store, squares: np.ndarray, redundancy: np.ndarray) -> tuple[fl
         )
         costs = _family_costs(store, options - tied)
         values = -0.5 * squares * np.expm1(2 * (now - options)) - redundancy * (options - now)
-        values -= costs + _size_costs(noisiness, options)
+        values -= costs + _size_costs(noisiness, options) + _excess_costs(store, ceilings, options)
         values = values.sum(-1, keepdims=True)
         choices = values.argmax(0)[None]
         logs, costs = (np.take_along_axis(each, choices, 0)[0] for each in (options, costs))

@@ -32,7 +32,9 @@ class Priors:
     noise_costs: tuple[float, float, float] = (2.5, 0.7, 1.0)
     # Loosening odometry to these sigmas, in steps and radians, costs 1. Twice them for closures.
     poor_sigmas: tuple[float, float] = (0.25, 0.07)
-    noisiest: float = 2.0  # times those, beyond which nothing is loosened
+    noisiest: tuple[float, float] = (2.0, 4.0)  # times those, beyond which nothing is loosened
+    finest: tuple[tuple[float, float], ...] = ((0.002, 1e-4), (0.03, 0.005))
+    loosest_step: float = 0.3
     # In the published map, the stated ratio between two families stands unless it is off by the
     # first factor, and that between translation and rotation unless by the second.
     overruled: tuple[float, float] = (5.0, 100.0)

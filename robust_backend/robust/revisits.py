@@ -35,11 +35,20 @@ def _overlap(points: np.ndarray, travel: np.ndarray, frames: np.ndarray) -> floa
 
 def log_prior(store: Store, poses: np.ndarray) -> float:
     """Over the accepted closures of the skeleton that would each be a new mistake if false."""
-    verdicts, rows = store.verdicts, store.open_rows(accepted=True)
-    count = np.count_nonzero(
-        (verdicts["kind"][rows] == CLOSURE) & (verdicts["parent"][rows] == NONE)
-    )
-    return -count * log_crowding(store, poses) if count and store.in_skeleton else 0.0
+    count = np.count_nonzero(_are_new(store, store.open_rows(accepted=True)))
+    return -count * log_crowding(store, poses) if count else 0.0
+
+
+def costs(store: Store, rows: np.ndarray) -> np.ndarray:
+    """What that prior would take for accepting each of these edges."""
+    new = _are_new(store, rows)
+    return new * (log_crowding(store, store.solver.estimates()) if new.any() else 0.0)
+
+
+def _are_new(store: Store, rows: np.ndarray) -> np.ndarray:
+    verdicts = store.verdicts
+    new = (verdicts["kind"][rows] == CLOSURE) & (verdicts["parent"][rows] == NONE)
+    return new & store.in_skeleton
 
 
 def log_crowding(store: Store, poses: np.ndarray) -> float:

@@ -7,7 +7,8 @@ allows. Work is counted in poses eliminated and not in seconds, so a run can be 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -37,11 +38,21 @@ LONGEST_SEARCH = 1_000_000, 30  # the work of one review: so much, and so much f
 DISPUTED = 0.03  # the share of refused edges from which other maps are looked for
 SLIGHT = 0.25  # steps, and tenths of a radian
 FAR = 5.0  # steps
-WRAPS = 0.8  # radians: a heading that far off may be off the other way round
+WRAPS = 1.2  # radians: a heading that far off may be off the other way round
 LINKING = 8  # passes over the edges that it costs to find their runs and repeats
 GROWTH = 2  # of the number of edges, from one routine review to the next
 PROMISING = 2.0  # nats: a candidate that is worth a trial while work is plentiful
 PRESSING = 12.0  # and one that is worth the last of it, and a restart
+CLOSE = 5.0
+PER_RUN = 0.5
+SEEDED = True
+WORK_PER_LOOK = 500
+
+
+def _differs(store, a, b):
+    from robust_backend.simulation.accuracy import absolute_error
+    k = len(a) // 200 + 1
+    return absolute_error(a[1::k], b[1::k]) > 0.02 * store.totals["spread"]
 
 
 class Schedule:
@@ -59,6 +70,7 @@ class Schedule:
         self._waited: Counter[tuple[int, int]] = Counter()  # edges, by the frames that they link
         self._restarted = self._refined = self._solved = 0  # the edges that had been judged by then
         self.skeleton.parameters = None
+        self._routine, self._margin, self._reached = 4, np.inf, set()
         self.store.set_counters(review_judged=4, review_clock=0)
         self.store.set_log_odds(labels.rates(self.store))
 
@@ -80,6 +92,7 @@ class Schedule:
         self.solve()
         self._tried.clear()
         self._admit_waiting()
+        self._routine = 0
         self.store.set_counters(review_judged=0)
         self.update()
 
@@ -118,8 +131,11 @@ class Schedule:
         ends = solver.poses["segment"][[edge["source"], edge["target"]]]
         key = int(ends.min()) if kind == CLOSURE else -kind, int(ends.max())
         count = self._waited[key] = self._waited[key] + 1
+        later = int(max(edge["source"], edge["target"]))
         if kind == ODOMETRY or (kind == CLOSURE and gate_ == NO_GATE):
             frames.join(store, row, Reason.TAKEN)
+        elif kind == CLOSURE and count == 1 and frames.members(store, later).sum() == 1:
+            frames.join(store, row, Reason.JOINED)  # there is nothing yet that could contradict it
         elif count % (1 << max(count.bit_length() - 4, 0)):  # ever more rarely, if it goes on
             return
         elif kind == CLOSURE:
@@ -165,30 +181,43 @@ class Schedule:
     def _review(self) -> None:
         """Try the most promising refused run. Routinely, also try whole maps and fit the noise."""
         store, search, totals = self.store, self.search, self.store.totals
-        began, judged = search.work, int(totals["judged"])
+        began, judged, updates = search.work, int(totals["judged"]), int(totals["updates"])
         frames.regroup(store)
         if store.model["gate"] != EVIDENCE:
             methods.reweight(store, 1e-3, 5)
             return store.set_counters(review_judged=judged + judged // 8 + 1, review_clock=2**62)
-        routine, disputed = judged >= totals["review_judged"], self._is_disputed()
-        if routine:
-            store.set_counters(review_judged=judged * (GROWTH if disputed else GROWTH**2) + 1)
-        earned = gate.clock(totals["updates"], judged) * WORK_PER_UPDATE
+        routine, disputed = judged >= self._routine, self._is_disputed()
+        earned = (updates + judged // 4) * WORK_PER_UPDATE
         self._spent = max(self._spent, earned - SAVED_WORK)
-        least = PROMISING if earned - self._spent > SAVED_WORK / 2 and disputed else PRESSING
+        self._thorough = disputed and earned - self._spent > SAVED_WORK / 2
+        close = self._margin < CLOSE and judged >= totals["review_judged"] and earned > self._spent
+        if routine:
+            self._routine = judged * (GROWTH if disputed else GROWTH**2) + 1
+        if close:
+            self._margin = np.inf
+            self._tried.clear()
         self.solve()
-        due, changed = self._due_now(least, disputed), False
-        if due or (routine and disputed):
-            changed = self._search_skeleton(partial(self._try_next, least))
+        due, changed = self._due_now(disputed) if earned > self._spent else [], False
+        wait = 1 + (search.work - began + len(store.tracks)) // WORK_PER_LOOK
+        if due or close or (routine and disputed):
+            changed = self._search_skeleton(partial(self._try_next, close))
             self._mark_tried(due[:1])
         if routine and not changed and len(store.reviewable()):
             self._refine()
         if routine or due:
             store.set_log_odds(labels.rates(store))
-        self._spent += search.work - began + len(store.tracks)
+        again = judged + 1 + judged // 16 if self._margin < CLOSE else np.inf
         store.set_counters(
-            refusals=len(due) > 1 or changed, review_clock=self._spent // WORK_PER_UPDATE
+            refusals=len(due) > 1 or changed or earned <= self._spent,
+            review_clock=updates + judged + wait,
+            review_judged=min(self._routine, again),
         )
+
+    @contextmanager
+    def _charged(self) -> Iterator[None]:
+        began = self.search.work
+        yield
+        self._spent += self.search.work - began
 
     def _is_disputed(self) -> bool:
         """Could a different map explain the edges? Not if nearly all fit as they came."""
@@ -198,12 +227,11 @@ class Schedule:
         moved = verdicts["miss"][accepted, 0] > FAR * store.mean_step
         return bool(
             (store.odometry_guessed and moved.any())
-            or len(refused) > DISPUTED * len(accepted)
-            or (verdicts["miss"][accepted, 1] > WRAPS).any()
+            or len(refused) + (verdicts["miss"][accepted, 1] > WRAPS).sum() > DISPUTED * len(accepted)
             or (verdicts["kind"][accepted] > CLOSURE).any()
         )
 
-    def _due_now(self, least: float, disputed: bool) -> list[Candidate]:
+    def _due_now(self, disputed: bool) -> list[Candidate]:
         """The same before a search. Where nearly all edges fit, a slight miss changes nothing."""
         store = self.store
         rows = store.open_rows(accepted=False)
@@ -211,11 +239,14 @@ class Schedule:
         if not (len(rows) if disputed else not slight.all()):
             return []
         self.search.count_passes(LINKING // 4)
-        return self._due(np.setdiff1d(refused_runs(store), rows[slight & (not disputed)]), least)
+        return self._due(np.setdiff1d(refused_runs(store), rows[slight & (not disputed)]))
 
-    def _due(self, rows: np.ndarray, least: float) -> list[Candidate]:
+    def _due(self, rows: np.ndarray) -> list[Candidate]:
         """The candidates that have not been tried, or have become much more promising since."""
         due, judged = [], int(self.store.totals["judged"])
+        # The more runs the map rests on, the less one more can overturn.
+        runs = len(np.unique(self.store.verdicts["run"][self.store.open_rows(accepted=True)]))
+        least = min(PROMISING + runs * PER_RUN, PRESSING) if self._thorough else PRESSING
         for candidate in candidates(self.store, rows, pending=False):
             promise, when = self._tried.get(candidate.run, (-np.inf, 0))
             anew = (
@@ -229,23 +260,29 @@ class Schedule:
         for candidate in tried:
             self._tried[candidate.run] = candidate.promise, int(self.store.totals["judged"])
 
-    def _try_next(self, least: float) -> None:
-        self.search.descend()
-        if due := self._due(self.store.open_rows(accepted=False), least):
-            self._try(due[0])
+    def _try_next(self, close: bool) -> None:
+        with self._charged():
+            self.search.descend()
+            if due := self._due(self.store.open_rows(accepted=False)):
+                self._try(due)
         if self.store.totals["judged"] > np.sqrt(GROWTH) * self._restarted:
             self._try_whole_maps()
+        elif close:
+            with self._charged():
+                self._try_whole_maps()
 
-    def _try(self, candidate: Candidate) -> None:
-        search = self.search
-        self._mark_tried([candidate])
-        forced = search.attempt(partial(search.force, candidate, search.score))
+    def _try(self, due: list[Candidate]) -> None:
+        """Try the first candidate. Those that go in with it count as tried."""
+        search, candidate = self.search, due[0]
+        self._reached = {candidate.run}
+        forced = self._trial(partial(search.force, candidate, search.score))
         enough = not forced and candidate.promise > 2 * PRESSING
         if enough and (slip := slips.before(self.store, int(candidate.rows[0]))):
-            forced = search.attempt(partial(search.kidnap, candidate, slip, search.score))
-        if not forced and candidate.promise > PRESSING and search.work < search.deadline:
+            forced = self._trial(partial(search.kidnap, candidate, slip, search.score))
+        if not forced and candidate.promise > PRESSING and self._thorough and SEEDED:
             parameters = replace(self.store.parameters(), slips=())
-            search.attempt(partial(search.restart, candidate, parameters))
+            self._trial(partial(search.restart, candidate, parameters))
+        self._mark_tried([each for each in due if each.run in self._reached])
 
     def _try_whole_maps(self) -> None:
         """Restart with the learned noise, with the stated one, and with other biases."""
@@ -255,14 +292,28 @@ class Schedule:
         self._restarted = int(store.totals["judged"])
         search.move_slips()
         learned = Parameters(self.skeleton.full.factors, store.model["biases"].copy(), ())
-        starts = [learned]
-        if learned.factors.max() > 2:
-            starts.append(replace(learned, factors=np.ones_like(learned.factors)))
+        starts = [(learned, False)]
         if store.config.learn_noise:
-            starts += [replace(learned, biases=biases) for biases in bias.scan(store)]
-        for parameters in starts:
+            stated = replace(learned, factors=np.ones_like(learned.factors))
+            starts += [(stated, True)] + [(stated, False)] * bool(learned.factors.min() < 0.1)
+            starts += [(replace(learned, biases=biases), False) for biases in bias.scan(store)]
+        for start in starts:
             if search.work < search.deadline:
-                search.attempt(partial(search.restart, None, parameters))
+                self._trial(partial(search.restart, None, *start))
+
+    def _trial(self, change: Callable[[], None]) -> bool:
+        """Attempt another map, and note how close a call it was."""
+        store, search = self.store, self.search
+        before, score = store.solver.estimates(), search.score
+
+        def observed() -> None:
+            change()
+            if _differs(store, before, store.solver.estimates()):
+                self._margin = min(self._margin, abs(search.score - score))
+            self._reached.update(store.verdicts["run"][store.open_rows(accepted=True)].tolist())
+
+        observed.func, observed.args = change.func, change.args
+        return search.attempt(observed)
 
     def finish(self) -> bool:
         """Review the verdicts with hindsight, then converge. Returns whether that succeeded."""
@@ -275,22 +326,21 @@ class Schedule:
         self.update()
         if store.model["gate"] == EVIDENCE and len(store.reviewable()):
             self._tried.clear()
-            disputed = self._is_disputed()
-            if disputed or self._due_now(PRESSING, disputed):
+            self._thorough = disputed = self._is_disputed()
+            if disputed or self._due_now(disputed):
                 # A second search finds the runs under the noise that the first has learned.
-                search = partial(self._try_all, PROMISING if disputed else PRESSING)
-                if self._search_skeleton(search):
-                    self._search_skeleton(search)
+                if self._search_skeleton(self._try_all):
+                    self._search_skeleton(self._try_all)
             if disputed or store.totals["judged"] > GROWTH * self._refined:
                 self._refine()
         return methods.converge(store)
 
-    def _try_all(self, least: float) -> None:
+    def _try_all(self) -> None:
         search, store, began = self.search, self.store, self.search.work
         search.join()
         search.descend()
         self._try_whole_maps()
         while search.work - began < CLOSING_WORK:
-            if not (due := self._due(store.open_rows(accepted=False), least)):
+            if not (due := self._due(store.open_rows(accepted=False))):
                 break
-            self._try(due[0])
+            self._try(due)

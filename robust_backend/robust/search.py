@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from robust_backend.robust import alignment, bias, frames, gate, labels, methods, noise, slips
+from robust_backend.robust import alignment, bias, frames, gate, labels, methods, noise, revisits, slips
 from robust_backend.robust.candidates import Candidate, candidates
 from robust_backend.robust.offsets import Fit
 from robust_backend.robust.priors import PRIORS
@@ -21,6 +21,7 @@ ROUNDS = 12  # of one descent
 TRIES = 3  # proposals that may fail in one round
 ITERATIONS = 25  # of one optimisation
 CONFIDENT = 4.0  # log-odds: edges with more go in first
+WITHIN_REACH = 5.0  # nats: a trial goes on if another round like its last would bring it this near
 PINNED = 3  # edges at the start of a run that a trial holds
 WORK_PER_SOLVE = 2000  # what the Python around a whole solve costs, however small
 
@@ -70,11 +71,16 @@ class Search:
                 self.score = before
         return kept
 
-    def descend(self, rounds: int = ROUNDS) -> None:
-        """Make the changes that the linearised map promises a gain for, the best first."""
+    def descend(self, rounds: int = ROUNDS, rival: float = -np.inf) -> None:
+        """Make the changes that the linearised map promises a gain for, the best first.
+
+        Stops early if the score is not on course to reach the `rival` one.
+        """
+        before = -np.inf
         for _ in range(rounds):
-            if self.work > self.deadline:
+            if self.work > self.deadline or 2 * self.score - before < rival - WITHIN_REACH:
                 return
+            before = self.score
             promising = [each for each in self._proposals() if each.gain > LEAST_GAIN]
             promising.sort(key=lambda proposal: -proposal.gain)
             changed = any(self.attempt(each.apply) for each in promising[:TRIES])
@@ -100,14 +106,17 @@ class Search:
     def grow(self) -> bool:
         """Accept the refused edges that the gate now passes, if that raises the score."""
         rows, odds = self._retest()
-        return bool(len(rows)) and self.attempt(partial(self._accept, rows, odds))
+        sure = self.store.verdicts["log_odds"][rows] > CONFIDENT
+        if len(rows) and self.attempt(partial(self._accept, rows, odds, 0.0)):
+            return True
+        return sure.any() and self.attempt(partial(self._accept, rows[sure], odds[sure], CONFIDENT))
 
     def _retest(self) -> tuple[np.ndarray, np.ndarray]:
         """The refused edges that pass the gate, the likeliest first, and their prior odds."""
         store, rows = self.store, self.store.open_rows(accepted=False)
         if not len(rows):
             return rows, np.zeros(0)
-        odds = labels.prior_log_odds(store, rows)
+        odds = labels.prior_log_odds(store, rows) - revisits.costs(store, rows)
         eligible = self._vouched(rows) | (store.verdicts["run_size"][rows] == 1)
         rows, odds = rows[eligible], odds[eligible]
         gate.retest(store.tables, rows, odds, self._vouched(rows), np.inf, 0)
@@ -121,18 +130,18 @@ class Search:
         believed = verdicts["status"][verdicts["representative"][rows]] == ACCEPTED
         return believed | self.store.in_skeleton
 
-    def _accept(self, rows: np.ndarray, odds: np.ndarray) -> None:
-        """Accept edges one by one, and go on with those that then pass."""
+    def _accept(self, rows: np.ndarray, odds: np.ndarray, floor: float) -> None:
+        """Accept edges one by one, and go on with those whose log-odds then exceed `floor`."""
         store = self.store
         for _ in range(ROUNDS):
-            least = CONFIDENT if store.verdicts["log_odds"][rows[0]] > 2 * CONFIDENT else 0.0
+            least = CONFIDENT if store.verdicts["log_odds"][rows[0]] > 2 * CONFIDENT else floor
             place, may_move = 0, self._vouched(rows)
             while place < len(rows) and self.work < self.deadline:
                 place = gate.retest(store.tables, rows, odds, may_move, least, place)
                 if store.update() > URGENT:
                     methods.reweight(store, 1e-2, ITERATIONS)
             rows, odds = self._retest()
-            if not len(rows) or self.work > self.deadline:
+            if not (store.verdicts["log_odds"][rows] > floor).any() or self.work > self.deadline:
                 break
         frames.regroup(store)
         self.evaluate()
@@ -153,7 +162,7 @@ class Search:
             frames.regroup(store)
         store.annotate(pinned, pinned=True)
         self.evaluate()
-        self.descend(ROUNDS // 2)
+        self.descend(ROUNDS // 2, rival)
         store.annotate(pinned, pinned=False)
         if self.score > rival - CONFIDENT:
             self.evaluate()
@@ -164,15 +173,25 @@ class Search:
         self.store.set_noise(self.store.model["factors"], (*self.store.slips, slip))
         self.force(candidate, rival)
 
-    def restart(self, seed: Candidate | None, parameters: Parameters) -> None:
-        """Begin again from the odometry, and from one refused run if that is given."""
-        store = self.store
+    def restart(
+        self, seed: Candidate | None, parameters: Parameters, rescale: bool = False
+    ) -> None:
+        """Begin again from the odometry, and from one refused run if that is given.
+
+        With `rescale`, the noise is first scaled to what the closures miss the odometry by.
+        """
+        store, rival = self.store, self.score
         located = bool(store.solver.segments["references"].any())
         labels.revoke(store, store.open_rows(accepted=True))
         store.annotate(store.open_rows(accepted=False), expected=np.inf)
         store.set_parameters(parameters)
         store.dead_reckon()
         self.evaluate()
+        if rescale:
+            self._retest()
+            store.set_noise(noise.scan(store), ())
+            store.annotate(store.open_rows(accepted=False), expected=np.inf)
+            self.evaluate()
         if seed is not None:
             self.force(seed)
         for pose in alignment.waiting(store):
@@ -180,7 +199,7 @@ class Search:
             self.evaluate()
         self.join()
         self.grow()
-        self.descend()
+        self.descend(rival=rival)
 
     def move_slips(self) -> None:
         """Take back each of the latest slips, and see whether and where it is still needed."""

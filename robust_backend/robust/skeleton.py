@@ -121,9 +121,9 @@ class Skeleton:
         try:
             store.set_verdicts(np.setdiff1d(every, rows), DORMANT, Reason.NOT_JUDGED)
             store.annotate(rows, expected=LOOSER * verdicts["expected"][rows])
+            store.full_factors = full.factors
             store.set_parameters(self.parameters or full)
             _link_skeleton(store, every, links, chosen)
-            store.full_factors = full.factors
             frames.regroup(store)
             yield
             old, self.parameters = self.parameters or full, store.parameters()
@@ -166,5 +166,6 @@ class Skeleton:
         same = rows[store.verdicts["status"][rows] == before["status"][rows]]
         store.annotate(same, reason=before["reason"][same])
         store.annotate(rows[flipped[representatives]], expected=np.inf)
+        store.full_factors = None
         store.set_parameters(self._for_full_graph(full.factors))
         frames.regroup(store)

@@ -65,6 +65,9 @@ def _extend_track(
     elif verdict.family == ODOMETRY:
         verdict.family += STATIONARY
     store(track.reckoned, group.compose(fixed(before.reckoned), step))
+    for k in range(2 if len(edge.error) == 3 else 3):
+        totals.scatter += (step[k] - totals.last_step[k]) ** 2
+        totals.last_step[k] = step[k]
     track.travel = before.travel + length
     track.advance = before.advance + (length if edge.target == index else -length)
     for k in range(len(edge.error)):
@@ -308,6 +311,7 @@ def add_edge(tables: Tables, source: int, target: int, kind: int) -> bool:
     for place in range(NEIGHBOURS):
         verdict.neighbours[place] = NONE
     store(verdict.scale, (1.0, 1.0))
+    verdict.novelty = verdict.inflation = 1.0
     fault = check(edge, verdict, tables.scratch[0])
     if fault == SOUND and later == tally.poses and kind != ODOMETRY:
         for k in range(len(edge.error)):  # only an edge of full rank can place a pose

@@ -206,6 +206,8 @@ class Store:
         """Scale each edge's sigmas by its family's factors, and add the variance of the slips."""
         verdicts, edges = self.verdicts, self.solver.edges
         scales = factors[verdicts["family"]]
+        if not self.in_skeleton:
+            scales *= verdicts["inflation"][:, None]
         for slip in slips:
             variances = slip.sigmas**2 / len(slip.rows) * self.stated_precisions(slip.rows)
             scales[slip.rows] = np.sqrt(scales[slip.rows] ** 2 + variances)

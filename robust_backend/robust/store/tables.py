@@ -72,6 +72,8 @@ def verdict_type(dof: int, width: int) -> np.dtype:
         [
             ("stated", "f8", width),  # the measurement, before any learned bias
             ("scale", "f8", 2),  # its translation and rotation sigmas over the stated ones
+            ("novelty", "f4"),  # the share of a reference's error that the one before it lacks
+            ("inflation", "f8"),  # of its sigmas in the full graph, where that share is small
             ("widths", "f4", dof),  # one over the density of its error on each axis, if false
             ("measured", "?", dof),  # the axes that it says something about
             # The findings of its latest test against the map without it.
@@ -152,16 +154,15 @@ def totals_type(dof: int) -> np.dtype:
             ("moment", "f8", 3),  # of each new pose's offset from the start of its segment
             ("second_moment", "f8", (3, 3)),
             ("up", "f8", 3),  # the same for the body's up direction
+            ("last_step", "f8", 3),  # the translation of the latest step of odometry
+            ("scatter", "f8"),  # the sum of its squared changes from one step to the next
             ("blank_sigmas", "f8", dof),  # of the latest step, on the axes that it did not measure
             ("spread", "f8"),  # the RMS distance between two places on the route
             ("queued", "i8"),
             ("judged", "i8"),
             ("updates", "i8"),
             ("refusals", "i8"),  # since the last review
-            (
-                "review_clock",
-                "i8",
-            ),  # the updates plus edges judged, from which refusals call for one
+            ("review_clock", "i8"),  # updates plus edges judged, from which refusals call for one
             ("review_judged", "i8"),  # the number judged at which one is due anyway
             ("first_changed", "i8"),  # no earlier row has an event to tell
             ("dirty", "?"),  # has anything changed since the last solve?

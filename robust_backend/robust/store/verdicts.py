@@ -48,6 +48,18 @@ def set_findings(
 
 
 @leaf
+def inflate(edge: Record, verdict: Record, novelty: float, inflation: float) -> None:
+    """Widen the sigmas of an edge that is about to be linearised."""
+    ratio = inflation / verdict.inflation
+    verdict.novelty = novelty
+    verdict.inflation = inflation
+    store(verdict.scale, (verdict.scale[0] * ratio, verdict.scale[1] * ratio))
+    for row in range(len(edge.error)):
+        for column in range(len(edge.error) if verdict.measured[row] else 0):
+            edge.whitener[row, column] /= ratio
+
+
+@leaf
 def next_in_queue(verdicts: np.ndarray, totals: Record) -> int:
     totals.judged += 1
     return verdicts[totals.judged - 1].queue
