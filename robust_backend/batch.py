@@ -24,6 +24,8 @@ from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, ODOMETRY, UNTE
 from robust_backend.solver.optimise import start_chordal
 from robust_backend.solver.tables import WORLD
 
+SKIPPED = 2  # ids
+
 Progress = Callable[[int, int], None]
 
 
@@ -52,6 +54,9 @@ class Arrivals:
         early, late = np.minimum(*ends.T), np.maximum(*ends.T)
         chained = np.zeros(len(ids) + 1, bool)
         chained[ends[kinds == ODOMETRY]] = True
+        # Where the chain passes over a pose or two, the edge that does so carries it on.
+        passing = (kinds == CLOSURE) & (pairs.max(1) - pairs.min(1) <= SKIPPED + 1) & (early < late)
+        chained[np.setdiff1d(late[passing], late[kinds == ODOMETRY])] = False
         # A pose with no odometry at all hangs from its closure to the nearest earlier pose.
         rows = np.lexsort((np.where(chained[late], 0, -early), early == late, kinds, late))
         creates = ~chained

@@ -118,7 +118,7 @@ def _floors(store: Store) -> np.ndarray:
     finest[_CLOSURES] = np.array(PRIORS.finest[1]) * (sight, 1.0)
     logs = np.clip(np.log(finest) - 0.5 * np.log(store.totals["variances"][:, [0, -1]]), -EXTREME, 0)
     # A sensor whose errors last for seconds has small residuals without being accurate.
-    return np.where(_REFERENCES[:, None], 0.0, logs)
+    return np.where(_REFERENCES[:, None], 0.0, logs if store.in_skeleton else -EXTREME + 0 * logs)
 
 
 def _excess_costs(store: Store, ceilings: np.ndarray, logs: np.ndarray) -> np.ndarray:
@@ -227,7 +227,7 @@ def _best(store: Store, squares: np.ndarray, redundancy: np.ndarray) -> tuple[fl
     lowest = _floors(store)
     highest = np.clip(np.log(PRIORS.noisiest) - noisiness, 0.0, EXTREME)
     if not store.in_skeleton:  # where one factor serves both parts
-        highest[:], lowest[:] = highest.max(1, keepdims=True), lowest.max(1, keepdims=True)
+        highest[:] = highest.max(1, keepdims=True)
     ceilings = _ceilings(store)
     highest = np.minimum(highest, ceilings)
     lowest = np.minimum(lowest, highest)

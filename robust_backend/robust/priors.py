@@ -33,7 +33,7 @@ class Priors:
     # Loosening odometry to these sigmas, in steps and radians, costs 1. Twice them for closures.
     poor_sigmas: tuple[float, float] = (0.25, 0.07)
     noisiest: tuple[float, float] = (2.0, 4.0)  # times those, beyond which nothing is loosened
-    finest: tuple[tuple[float, float], ...] = ((0.002, 1e-4), (0.03, 0.005))
+    finest: tuple[tuple[float, float], ...] = ((0.002, 1e-4), (0.01, 0.001))
     loosest_step: float = 0.3
     # In the published map, the stated ratio between two families stands unless it is off by the
     # first factor, and that between translation and rotation unless by the second.

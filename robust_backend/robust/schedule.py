@@ -16,7 +16,7 @@ import numpy as np
 
 from robust_backend.robust import alignment, bias, frames, gate, labels, methods, slips
 from robust_backend.robust.candidates import Candidate, candidates
-from robust_backend.robust.search import Search
+from robust_backend.robust.search import WRAPS, Search
 from robust_backend.robust.skeleton import Skeleton, refused_runs
 from robust_backend.robust.store.store import Parameters, Store
 from robust_backend.robust.store.tables import (
@@ -38,7 +38,6 @@ LONGEST_SEARCH = 1_000_000, 30  # the work of one review: so much, and so much f
 DISPUTED = 0.03  # the share of refused edges from which other maps are looked for
 SLIGHT = 0.25  # steps, and tenths of a radian
 FAR = 5.0  # steps
-WRAPS = 1.2  # radians: a heading that far off may be off the other way round
 LINKING = 8  # passes over the edges that it costs to find their runs and repeats
 GROWTH = 2  # of the number of edges, from one routine review to the next
 PROMISING = 2.0  # nats: a candidate that is worth a trial while work is plentiful
@@ -131,11 +130,8 @@ class Schedule:
         ends = solver.poses["segment"][[edge["source"], edge["target"]]]
         key = int(ends.min()) if kind == CLOSURE else -kind, int(ends.max())
         count = self._waited[key] = self._waited[key] + 1
-        later = int(max(edge["source"], edge["target"]))
         if kind == ODOMETRY or (kind == CLOSURE and gate_ == NO_GATE):
             frames.join(store, row, Reason.TAKEN)
-        elif kind == CLOSURE and count == 1 and frames.members(store, later).sum() == 1:
-            frames.join(store, row, Reason.JOINED)  # there is nothing yet that could contradict it
         elif count % (1 << max(count.bit_length() - 4, 0)):  # ever more rarely, if it goes on
             return
         elif kind == CLOSURE:

@@ -16,12 +16,14 @@ from robust_backend.robust.score import score
 from robust_backend.robust.store.store import Parameters, Slip, Store
 from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, ODOMETRY, PENDING, Reason
 from robust_backend.solver.incremental import URGENT
+from robust_backend.solver.optimise import start_chordal
 
 ROUNDS = 12  # of one descent
 TRIES = 3  # proposals that may fail in one round
 ITERATIONS = 25  # of one optimisation
 CONFIDENT = 4.0  # log-odds: edges with more go in first
 WITHIN_REACH = 5.0  # nats: a trial goes on if another round like its last would bring it this near
+WRAPS = 1.2  # radians: a heading that far off may be off the other way round
 PINNED = 3  # edges at the start of a run that a trial holds
 WORK_PER_SOLVE = 2000  # what the Python around a whole solve costs, however small
 
@@ -239,6 +241,8 @@ class Search:
     def refine(self) -> None:
         """Fit the full graph to the skeleton's verdicts."""
         store = self.store
+        if (store.verdicts["miss"][store.open_rows(accepted=True), 1] > WRAPS).any():
+            self.attempt(self._start_chordal)
         self.descend()
         if store.config.learn_noise and (factors := noise.separated(self._fit())) is not None:
             self.attempt(partial(self._separate, factors))
@@ -246,6 +250,11 @@ class Search:
         closures = store.verdicts["kind"][store.open_rows(accepted=True)] == CLOSURE
         store.set_counters(samples=closures.sum() * store.config.learn_noise)
         self._fitted = None  # it is as large as the graph
+
+    def _start_chordal(self) -> None:
+        """Where headings were far off, the map may have settled with a twist in it."""
+        start_chordal(self.store.solver)
+        self.evaluate()
 
     def _separate(self, factors: np.ndarray) -> None:
         self.store.set_noise(factors, self.store.slips)

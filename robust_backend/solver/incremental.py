@@ -12,7 +12,8 @@ from robust_backend.solver.substitution import parent_of, solve_clique
 from robust_backend.solver.tables import NONE, State
 from robust_backend.solver.tree import doom, rebuild_top, set_weight
 
-STRAY_METRES, STRAY_RADIANS = 0.2, 0.1  # how far a pose may get from its linearisation point
+# How far a pose may get from its linearisation point: in the tally's unit of length, and in radians.
+STRAY_DISTANCE, STRAY_RADIANS = 0.2, 0.1
 URGENT = 5.0  # times that, beyond which the update iterates instead of waiting for a sweep
 NOTICEABLE = 0.002  # smaller changes are not passed down the tree by a sweep
 SWEEP_EVERY = 10  # factorisations
@@ -20,11 +21,11 @@ LONGEST_TAIL = 32  # dead-reckoned poses that may wait for one
 
 
 @leaf
-def _strayed(delta: np.ndarray) -> float:
+def _strayed(delta: np.ndarray, unit: float) -> float:
     """How far a pose is from its linearisation point, in units of what is tolerated."""
     distance, angle = group.lengths(fixed(delta))
     return (
-        max(distance / STRAY_METRES, angle / STRAY_RADIANS)
+        max(distance / (STRAY_DISTANCE * unit), angle / STRAY_RADIANS)
         if np.isfinite(distance + angle)
         else np.inf
     )
@@ -70,11 +71,12 @@ def _note_moves(
         pose = poses[members[place]]
         change = 0.0
         for k in range(len(pose.delta)):
-            change = max(change, abs(pose.delta[k] - pose.swept[k]))
+            unit = tally.unit if 2 * k < len(pose.delta) else 1.0
+            change = max(change, abs(pose.delta[k] - pose.swept[k]) / unit)
         if change > NOTICEABLE:
             pose.moved = tally.clock
             store(pose.swept, fixed(pose.delta))
-        if _strayed(pose.delta) > 1:
+        if _strayed(pose.delta, tally.unit) > 1:
             pose.slot = strays
             strays = members[place]
     return strays
@@ -148,7 +150,7 @@ def solve_sequence(state: State) -> float:
         clique.solved = tally.version
         for member in range(clique.members, clique.members + clique.pivots):
             delta = poses[members[member]].delta
-            largest = max(largest, _strayed(delta))
+            largest = max(largest, _strayed(delta, tally.unit))
     return largest
 
 

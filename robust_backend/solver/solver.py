@@ -38,7 +38,7 @@ class Solver:
         self.tally = tally[0]
         for name in ("first_doomed", "first_waiting", "first_unswept", "first_free"):
             self.tally[name] = NONE
-        self.tally["poses"] = self.tally["factored"] = 1
+        self.tally["poses"] = self.tally["factored"] = self.tally["unit"] = 1
         self.tally["blas_letters"] = list(b"LN")
         self.tally["blas_factors"] = -1.0, 1.0
         self._start_pose(WORLD, arrays.identity(dimension), NONE)

@@ -131,6 +131,7 @@ def tally_type(dof: int, width: int) -> np.dtype:
             ("widest", "f8"),  # members in the largest recent front, fading
             ("revisited", "i8"),  # the older end of the latest closure
             ("run_length", "i8"),  # closures in a row whose older ends were neighbours
+            ("unit", "f8"),  # metres: the length against which a move counts as small
             ("damping", "f8"),
             ("twist", "f8", dof),  # scratch, as are the next three
             ("source", "f8", width),

@@ -271,6 +271,7 @@ def _enter(tables: Tables, row: int, later: int) -> None:
         add_pose(state, row)
         root = poses[state.segments[poses[later].segment].root]
         _extend_spread(poses[later], root, length, totals)
+        state.tally[0].unit = max(mean_step(totals), 1.0)
         verdict.status = ACCEPTED
         verdict.fixed = True
         if verdict.kind != ODOMETRY:
