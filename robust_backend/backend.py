@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import wraps
+from numbers import Integral, Real
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from robust_backend import embedding
 from robust_backend.config import Config
-from robust_backend.errors import InputError
+from robust_backend.errors import BackendError, InputError, check_type
 from robust_backend.geometry import arrays
 from robust_backend.graph import ROBOT_SHIFT, Graph, Kind
 from robust_backend.result import Event, Health, Result
@@ -24,6 +28,24 @@ from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import CLOSURE, GRAVITY, ODOMETRY, PRIOR
 from robust_backend.solver.jit import direct
 from robust_backend.solver.tables import NONE, WORLD
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _allocates(method: Method) -> Method:
+    """A failed allocation leaves the tables half changed, and compiled code trusts them."""
+
+    @wraps(method)
+    def guarded(self: Backend, *arguments: Any, **options: Any) -> Any:
+        if self._out_of_memory:
+            raise BackendError("this Backend ran out of memory, and can no longer be used")
+        try:
+            return method(self, *arguments, **options)
+        except MemoryError:
+            self._out_of_memory = True
+            raise
+
+    return cast(Method, guarded)
 
 
 class Backend:
@@ -40,9 +62,12 @@ class Backend:
     def __init__(
         self, dimension: int = 3, config: Config | None = None, *, odometry_scale_known: bool = True
     ) -> None:
-        if dimension not in (2, 3):
+        if not isinstance(dimension, Real) or dimension not in (2, 3):
             raise InputError(f"dimension must be 2 or 3, not {dimension!r}")
+        check_type("config", config, Config | None, "a Config")
+        check_type("odometry_scale_known", odometry_scale_known, Integral | np.bool_, "a bool")
         config = config or Config()
+        self._out_of_memory = False
         self.dimension = int(dimension)
         self._planar = config.planar and dimension == 3
         self._dof, self._width = (3, 3) if dimension == 2 else (6, 7)
@@ -63,8 +88,15 @@ class Backend:
         return self._store.config
 
     def __contains__(self, pose_id: object) -> bool:
-        return pose_id in self._rows
+        return isinstance(pose_id, Real) and pose_id in self._rows
 
+    def __reduce__(self) -> NoReturn:
+        raise BackendError(
+            "a Backend holds compiled state, and cannot be copied or pickled; "
+            "its graph() and snapshot() can"
+        )
+
+    @_allocates
     def add_pose(self, pose_id: int, pose: ArrayLike) -> None:
         """Start a segment at a guess. The first is the map; others are unplaced until joined."""
         pose_id, point = _checked_id(pose_id), _shaped(pose, (self._width,), "a pose")
@@ -86,9 +118,10 @@ class Backend:
 
         If both are new, they start a segment where the latest pose is.
         """
+        if type(i) is not int or type(j) is not int or (i | j) >> 64:
+            i, j = _checked_id(i), _checked_id(j)
         rows = self._rows
         if i not in rows and j not in rows and i != j:
-            _checked_id(j)
             _shaped(measurement, (self._width,), "a measurement")
             if information is not None:
                 _shaped(information, (self._dof, self._dof), "information")
@@ -105,6 +138,8 @@ class Backend:
         self, i: int, j: int, measurement: ArrayLike, information: ArrayLike | None = None
     ) -> int:
         """Offer pose `j` as seen from pose `i`. It may be false, and lack information."""
+        if type(i) is not int or type(j) is not int or (i | j) >> 64:
+            i, j = _checked_id(i), _checked_id(j)
         return self._add(
             CLOSURE,
             i,
@@ -117,7 +152,7 @@ class Backend:
 
     def add_pose_prior(self, i: int, pose: ArrayLike, information: ArrayLike) -> int:
         """Offer a pose in the world. The information is in that pose's frame, and may lack rank."""
-        pose = _shaped(pose, (self._width,), "a pose")
+        i, pose = _checked_id(i), _shaped(pose, (self._width,), "a pose")
         information = _shaped(information, (self._dof, self._dof), "information")
         side = self.dimension
         if not self._rows:
@@ -141,7 +176,8 @@ class Backend:
         kind: Kind = Kind.PRIOR,
     ) -> int:
         """Offer the world position of the body's point `offset`. The information may lack rank."""
-        if kind not in (Kind.PRIOR, Kind.GNSS):
+        i = _checked_id(i)
+        if not isinstance(kind, Integral) or kind not in (Kind.PRIOR, Kind.GNSS):
             raise InputError(f"a position's kind must be PRIOR or GNSS, not {kind!r}")
         side, pose, full = (
             self.dimension,
@@ -161,6 +197,7 @@ class Backend:
         """Offer the direction of up in the body's frame, good to `sigma` radians."""
         if self.dimension == 2 or self._planar:
             raise InputError("gravity needs dimension 3, without `planar`")
+        i, sigma = _checked_id(i), float(_shaped(sigma, (), "sigma"))
         with np.errstate(divide="ignore", over="ignore"):
             information = (
                 np.diag([0, 0, 0, 1, 1, 0]) * np.float64(sigma if sigma > 0 else np.nan) ** -2.0
@@ -168,6 +205,7 @@ class Backend:
         measurement = np.r_[_shaped(up, (3,), "up"), 0, 0, 0, 1]
         return self._add(GRAVITY, i, i, WORLD, self._rows.get(i, NONE), measurement, information)
 
+    @_allocates
     def _add(
         self,
         kind: int,
@@ -180,8 +218,6 @@ class Backend:
     ) -> int:
         store, rows, row = self._store, self._rows, self._edges
         new = len(rows) + 1
-        if type(i) is not int or type(j) is not int or (i | j) >> 64:
-            i, j = _checked_id(i), _checked_id(j)
         measurement = _shaped(measurement, (self._width,), "a measurement")
         if information is not None:
             information = _shaped(information, (self._dof, self._dof), "information")
@@ -203,24 +239,30 @@ class Backend:
             self._readout.ids.append(i if source == new else j)
         return row
 
+    @_allocates
     def trust(self, row: int) -> None:
         """Accept an edge at full weight, beyond review."""
         overrides.trust(self._schedule, self._checked_row(row))
 
+    @_allocates
     def veto(self, row: int) -> None:
         """Reject an edge, beyond review. Odometry cannot be vetoed."""
         overrides.veto(self._schedule, self._checked_row(row))
 
+    @_allocates
     def configure(self, config: Config) -> None:
         """Change the settings. A new gate judges every edge again, at the next update."""
+        check_type("config", config, Config, "a Config")
         if config.planar != self.config.planar:
             raise InputError("planar is fixed at the start")
         overrides.configure(self._schedule, config)
 
+    @_allocates
     def update(self) -> None:
         """Judge what is new, review a little of what is old, and re-optimise incrementally."""
         self._schedule.update()
 
+    @_allocates
     def pose(self, pose_id: int) -> np.ndarray:
         """The current estimate."""
         pose = self._solver.estimate(self._row(pose_id))
@@ -230,6 +272,7 @@ class Backend:
         """The pose's marginal in its own frame, under the present weights and the learned noise."""
         return self.joint_covariance(pose_id)
 
+    @_allocates
     def joint_covariance(self, *pose_ids: int) -> np.ndarray:
         """The joint marginal of some poses, a block for each."""
         if not pose_ids:
@@ -237,25 +280,31 @@ class Backend:
         covariance = self._solver.pose_covariance([self._row(pose_id) for pose_id in pose_ids])
         return embedding.lift_matrices(covariance, embedding.FLAT) if self._planar else covariance
 
+    @_allocates
     def placed(self, pose_id: int) -> bool:
         """Is the pose tied to the map, by odometry, closures or absolute references?"""
         return bool(frames.placed(self._store)[self._solver.poses["segment"][self._row(pose_id)]])
 
+    @_allocates
     def events(self) -> list[Event]:
         """The verdicts made or changed since the last call. Plain odometry gives none."""
         return self._readout.events()
 
+    @_allocates
     def health(self) -> Health:
         return self._readout.health()
 
+    @_allocates
     def snapshot(self) -> Result:
         """The live state, with no further review or solving."""
         return self._readout.result(converged=False)
 
+    @_allocates
     def result(self) -> Result:
         """Review every verdict and converge. Adding may go on afterwards."""
         return self._readout.result(self._schedule.finish() if self._rows else True)
 
+    @_allocates
     def graph(self) -> Graph:
         """All that was added, with the current poses as its vertices."""
         return replace(self._readout.graph(), odometry_scale_known=self._odometry_scale_known)
@@ -263,25 +312,27 @@ class Backend:
     def _row(self, pose_id: int) -> int:
         try:
             return self._rows[pose_id]
-        except KeyError:
+        except (KeyError, TypeError):
             raise InputError(f"there is no pose {pose_id!r}") from None
 
     def _checked_row(self, row: int) -> int:
+        check_type("a row", row, Integral, "a whole number")
         if not 0 <= row < self._edges:
             raise InputError(f"there is no edge in row {row}")
         return int(row)
 
 
 def _checked_id(value: Any) -> int:
-    if not hasattr(value, "__index__") or not 0 <= operator.index(value) < 2**64:
-        raise InputError(f"an id must be an unsigned 64-bit integer, not {value!r}")
-    return operator.index(value)
+    with suppress(TypeError):
+        if 0 <= operator.index(value) < 2**64:
+            return operator.index(value)
+    raise InputError(f"an id must be an unsigned 64-bit integer, not {value!r}")
 
 
 def _shaped(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
     try:
         array = np.asarray(values, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be numbers in the shape {shape}") from None
     if array.shape != shape:
         raise InputError(f"{name} must have the shape {shape}, not {array.shape}")

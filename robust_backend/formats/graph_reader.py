@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, check_type
 from ..geometry.conventions import Condition, repair
 from ..graph import Graph, Kind
 from .graph_dialects import FORMATS, Edges, edges_of, vertices_of
 from .graph_records import LAYOUTS, GraphFile, read_records
-from .text import PathLike, check_size
+from .text import PathLike, as_path, check_size
 
 _LOG = logging.getLogger(__name__)
 _MATRICES_AT_ONCE = 8192  # small enough to stay in the processor's cache
@@ -35,10 +35,14 @@ def read_graph(
     InputError, unless `skip_unsupported` is set. Whatever was skipped or repaired is logged as a
     warning and listed in the graph's `notes`. `progress` is told the bytes read and their total.
     """
+    check_type("format", format, str | None, "text")
+    check_type("paths", paths, os.PathLike | Iterable, "a path or a list of paths")
+    if not (progress is None or callable(progress)):
+        raise InputError(f"progress must be a function, not {type(progress).__name__}")
     if format not in (None, *FORMATS):
         raise InputError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-    files = _read_files([Path(path) for path in listed], skip_unsupported, progress)
+    files = _read_files([as_path(path) for path in listed], skip_unsupported, progress)
     with np.errstate(all="ignore"):  # values that are not finite get their verdict later
         graph = _assemble(files, format)
     for note in graph.notes:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, check_type
 from ..geometry import arrays, conventions
 from ..graph import Graph, Kind
 from ..result import STATUS_NAMES, Result, Status
@@ -31,6 +31,8 @@ def write_graph(
     scaled by each edge's weight and the learned noise, and edges of no weight become comments.
     `renumber` replaces the ids by small ones in the same order, since g2o's have only 31 bits.
     """
+    check_type("graph", graph, Graph, "a Graph")
+    check_type("result", result, Result | None, "a Result")
     graph = replace(graph, information=_stated_information(graph))
     remarks = np.where(_is_finite(graph), "", "# invalid: ").astype(object)
     if result is not None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, check_type
 
 PathLike = str | os.PathLike[str]
 
@@ -23,6 +25,11 @@ COMMENT_MARKS = ("#", "%", "//")
 _BLOCK_LENGTH = 2**21
 _ROWS_PER_WRITE = 10_000
 _LARGEST_ID = 2**64 - 1
+
+
+def as_path(path: PathLike) -> Path:
+    check_type("a path", path, str | os.PathLike, "text or a Path")
+    return Path(path)
 
 
 def check_size(path: Path) -> int:
@@ -149,7 +156,7 @@ def quoted(word: str) -> str:
 @contextmanager
 def replacing(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
     """Open a file for writing such that a failure leaves an earlier file of that name whole."""
-    target = Path(path)
+    target = as_path(path)
     draft = target.with_name(f".{target.name}.{os.getpid()}.part")
     text: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
     try:
@@ -160,6 +167,21 @@ def replacing(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
         raise OSError(error.errno, error.strerror, str(target)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder in which to finish something before it is renamed into `parent`."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent, prefix=".writing-") as scratch:
+        yield Path(scratch)
+
+
+def unused_path(folder: Path, stem: str, suffix: str = "") -> Path:
+    """The name in that folder, with a number added if it is taken."""
+    stems = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+    paths = (folder / f"{each}{suffix}" for each in stems)
+    return next(path for path in paths if not os.path.lexists(path))
 
 
 def format_rows(*tables: np.ndarray) -> Iterator[str]:
