@@ -75,9 +75,9 @@ def compile_solver(dimension: int) -> None:
 
 def _compiled_functions() -> set[Any]:
     """The numba functions of the modules of this package that are loaded."""
-    from numba.core.dispatcher import Dispatcher
+    from numba.extending import is_jitted
 
     package = __name__.partition(".")[0]
     modules = [module for name, module in list(sys.modules.items()) if name.startswith(package)]
     values = (value for module in modules for value in vars(module).values())
-    return {value for value in values if isinstance(value, Dispatcher)}
+    return {value for value in values if is_jitted(value)}

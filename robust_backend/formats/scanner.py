@@ -59,7 +59,7 @@ def _scan(
 
 
 with suppress(RuntimeError):  # where no folder is writable, each start compiles
-    _scan.enable_caching()
+    _scan = njit(cache=True)(_scan.py_func)
 
 
 @njit

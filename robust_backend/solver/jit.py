@@ -6,6 +6,7 @@ import hashlib
 import inspect
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +16,6 @@ import llvmlite.binding
 import numba
 import numpy as np
 from numba.extending import get_cython_function_address, overload, register_jitable
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from robust_backend.geometry import group, se2, se3
 
@@ -23,8 +23,21 @@ Record = Any  # a row of a structured array, whose fields compiled code reads as
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-_PRIVATE = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+
+
+def _if_known(**options: bool) -> dict[str, bool]:
+    """Those of these undocumented options that this numba has. They only save time."""
+    with suppress(ImportError):
+        from numba.core.cpu import CPUTargetOptions
+
+        return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
+    return {}
+
+
+_OPTIONS |= _if_known(no_cfunc_wrapper=True)
+_PRIVATE = _if_known(no_cpython_wrapper=True)
+_COUNTED, _UNCOUNTED = _if_known(_nrt=True), _if_known(_nrt=False)  # references to arrays
 
 # Indexing with an unsigned number skips the test for negative indices, which stops vectorising.
 at: Any = numba.uint64
@@ -56,16 +69,15 @@ def _cache_directory(layers: tuple[str, ...]) -> str:
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk, and releases the GIL."""
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     layers = ("solver",) if ".solver." in function.__module__ else ("solver", "robust")
     users_choice, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_directory(layers)
     try:
-        dispatcher.enable_caching()
+        dispatcher = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
         # numba numbers its files, so processes that compile 2D and 3D at once could swap them.
         files = dispatcher._cache._cache_file
         files._data_name = lambda _: f"{function.__module__}.{function.__name__}-{uuid4().hex}.nbc"
-    except RuntimeError:  # nowhere is writable, so each start compiles
-        pass
+    except (RuntimeError, AttributeError):  # nowhere is writable, or numba's cache has changed
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)  # so each start compiles
     finally:
         numba.config.CACHE_DIR = users_choice
     return dispatcher
@@ -73,22 +85,25 @@ def entry(function: Function) -> Function:
 
 def direct(function: Any, *examples: Any) -> Callable[..., Any]:
     """An entry point for arguments of exactly these types, without the cost of dispatch."""
-    return function.compile(tuple(numba.typeof(example) for example in examples))
+    with suppress(AttributeError):  # numba documents neither this method nor what it returns
+        if callable(found := function.compile(tuple(map(numba.typeof, examples)))):
+            return found
+    return function
 
 
 def inner(function: Function) -> Function:
     """Compile a function that takes the `State`, or allocates. Only compiled code may call it."""
-    return numba.njit(_nrt=True, **_PRIVATE, **_OPTIONS)(function)
+    return numba.njit(**_COUNTED, **_PRIVATE, **_OPTIONS)(function)
 
 
 def leaf(function: Function) -> Function:
     """The same for a function on arrays and records, which needs no reference counting."""
-    return numba.njit(_nrt=False, **_PRIVATE, **_OPTIONS)(function)
+    return numba.njit(**_UNCOUNTED, **_PRIVATE, **_OPTIONS)(function)
 
 
 def shared(function: Function) -> Function:
     """Leave a function as it is for Python, and let compiled code call it as a leaf."""
-    return register_jitable(_nrt=False, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return register_jitable(**_UNCOUNTED, **_OPTIONS)(function)
 
 
 for _module in (se2, se3, group):
@@ -106,16 +121,26 @@ def fixed_row(matrix: np.ndarray, row: int) -> Any:
     return tuple(matrix[row])
 
 
-@overload(fixed, strict=False, jit_options={"_nrt": False})
+@cache
+def _first(count: int) -> Any:
+    """A function that gives a vector's first entries as a tuple. It compiles to plain loads."""
+    inlined, last = numba.njit(inline="always"), count - 1
+    if count == 1:
+        return inlined(lambda vector: (vector[0],))
+    head = _first(last)
+    return inlined(lambda vector: head(vector) + (vector[last],))
+
+
+@overload(fixed, strict=False, jit_options=_UNCOUNTED)
 def _fixed(vector: Any) -> Any:
-    length = vector.shape[0]
-    return lambda vector: to_fixed_tuple(vector, length)
+    entries = _first(vector.shape[0])
+    return lambda vector: entries(vector)
 
 
-@overload(fixed_row, strict=False, jit_options={"_nrt": False})
+@overload(fixed_row, strict=False, jit_options=_UNCOUNTED)
 def _fixed_row(matrix: Any, row: Any) -> Any:
-    length = matrix.shape[1]
-    return lambda matrix, row: to_fixed_tuple(matrix[row], length)
+    entries = _first(matrix.shape[1])
+    return lambda matrix, row: entries(matrix[row])
 
 
 @leaf
