@@ -26,6 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except ModuleNotFoundError as error:  # rosdep cannot install every dependency
         return _fail(f"this needs the Python package {error.name}; see docs/install.md")
+    except MemoryError:
+        return _fail("out of memory")
     except KeyboardInterrupt:
         return INTERRUPTED
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 
 from robust_backend.errors import InputError
 from robust_backend.formats.message_types import known_types
+from robust_backend.formats.text import scratch_folder
 from robust_backend.stream.topics import Timed
 
 _SINGLE_FILES = {".mcap": StoragePlugin.MCAP, ".db3": StoragePlugin.SQLITE3}
@@ -45,7 +45,6 @@ def writing_bag(path: Path, latched: Collection[str] = ()) -> Iterator[Callable[
     """
     check_new_bag(path)
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
     connections: dict[str, interfaces.Connection] = {}
 
     def write(message: Timed) -> None:
@@ -58,8 +57,8 @@ def writing_bag(path: Path, latched: Collection[str] = ()) -> Iterator[Callable[
             )
         writer.write(connections[message.topic], message.stamp, message.data)
 
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as scratch:
-        folder = Path(scratch, path.name)
+    with scratch_folder(path.parent) as scratch:
+        folder = scratch / path.name
         storage = _SINGLE_FILES.get(path.suffix, StoragePlugin.MCAP)
         with Writer(folder, version=8, storage_plugin=storage) as writer:
             yield write

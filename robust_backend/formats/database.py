@@ -7,7 +7,13 @@ from pathlib import Path
 
 from robust_backend.config import Config
 from robust_backend.errors import InputError
-from robust_backend.formats.database_file import default_folder, is_database, read_contents
+from robust_backend.formats.database_file import (
+    DamagedError,
+    default_folder,
+    is_database,
+    read_contents,
+)
+from robust_backend.formats.database_salvage import intact_contents
 from robust_backend.stream import records
 from robust_backend.stream.pipeline import Journal, Pipeline
 from robust_backend.stream.settings import StreamConfig
@@ -35,10 +41,15 @@ def solve_database(
 
     The file is only read, so a node may be writing it.
     """
-    contents = read_contents(Path(path))
+    try:
+        contents, damaged = read_contents(Path(path)), False
+    except DamagedError:
+        contents, damaged = intact_contents(Path(path)), True
     if contents is None or not any(isinstance(each, records.Keyframe) for each in contents.log):
         raise InputError(f"{path}: the database holds no poses")
     pipeline = Pipeline(contents.settings, config)
+    if damaged:
+        pipeline.tally.count("the database is damaged, so only its intact records were used")
     pipeline.solver.submit(pipeline.intake.restore(contents.log))
     pipeline.finish()
     solution, total = pipeline.optimize(), pipeline.solver.backlog

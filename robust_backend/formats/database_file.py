@@ -34,9 +34,15 @@ SCHEMA = (
     " data BLOB NOT NULL)",
 )
 STORED_SETTINGS = ("dimension", "robots", "map_frame")
+DAMAGE = (sqlite3.Error, zlib.error, ValueError, KeyError, TypeError, AttributeError)
+"""What reading a damaged file may raise."""
 
 _MAGIC = b"SQLite format 3\0"
 _TYPES = {kind.__name__: kind for kind in get_args(Record)}
+
+
+class DamagedError(InputError):
+    """The file could be read, and is not a whole database."""
 
 
 class Contents(NamedTuple):
@@ -49,6 +55,11 @@ class Contents(NamedTuple):
 def default_folder() -> Path:
     """`robust_backend` under the ROS home."""
     return Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser() / "robust_backend"
+
+
+def wal_of(path: Path) -> Path:
+    """SQLite's write-ahead log for a file."""
+    return path.with_name(f"{path.name}-wal")
 
 
 def is_database(path: str | Path) -> bool:
@@ -67,7 +78,7 @@ def encode(record: Record) -> tuple[str, str, int]:
 
 def read_contents(path: Path) -> Contents | None:
     """Check a whole file, without changing it, and read its log. None if nothing is in it yet."""
-    with _reading(path) as connection:
+    with reading(path) as connection:
         if path.stat().st_size and not is_database(path):
             raise ValueError("it is no SQLite file")
         application, version, tables = (
@@ -87,42 +98,65 @@ def read_contents(path: Path) -> Contents | None:
                 f"{path}: its format, version {version}, is newer than this release's, "
                 f"{FORMAT_VERSION}; upgrade robust_backend"
             )
+        pages, page_size = (
+            connection.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("page_count", "page_size")
+        )
+        if path.stat().st_size < pages * page_size and not wal_of(path.resolve()).exists():
+            raise ValueError("it is cut short")
         (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise ValueError(" ".join(verdict.split()))
-        stored = dict(connection.execute("SELECT name, value FROM settings"))
-        settings = StreamConfig(**{name: json.loads(stored[name]) for name in STORED_SETTINGS})
+        settings, log = read_settings(connection), []
         rows = connection.execute("SELECT * FROM records ORDER BY sequence")
-        return Contents(settings, [_decode(number, *row) for number, row in enumerate(rows, 1)])
+        for number, (sequence, *columns) in enumerate(rows, 1):
+            if sequence != number:
+                raise ValueError(f"record {number} is missing")
+            log.append(decode(*columns))
+        return Contents(settings, log)
+
+
+def read_settings(connection: sqlite3.Connection) -> StreamConfig:
+    """The settings that the log was written with."""
+    stored = dict(connection.execute("SELECT name, value FROM settings"))
+    return StreamConfig(**{name: json.loads(stored[name]) for name in STORED_SETTINGS})
 
 
 def read_samples(path: Path) -> Iterator[records.Samples]:
     """The odometry samples, oldest first."""
-    with _reading(path) as connection:
-        for robot, data in connection.execute("SELECT robot, data FROM samples ORDER BY sequence"):
-            yield records.Samples(robot, zlib.decompress(data))
+    with reading(path) as connection:
+        for row in connection.execute("SELECT robot, data FROM samples ORDER BY sequence"):
+            yield decode_samples(*row)
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[sqlite3.Connection]:
+def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """Open read-only. With no write-ahead log to read, not even SQLite's side files appear."""
     resolved = path.resolve()
-    has_log = resolved.with_name(f"{resolved.name}-wal").exists()
-    address = f"{resolved.as_uri()}?{'mode=ro' if has_log else 'immutable=1'}"
+    address = f"{resolved.as_uri()}?{'mode=ro' if wal_of(resolved).exists() else 'immutable=1'}"
     try:
         with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as connection:
+            connection.text_factory = bytes.decode  # bad text is damage, not an OperationalError
+            connection.execute("PRAGMA writable_schema = ON")  # or a file cut short cannot be read
             connection.execute("BEGIN")
             yield connection
     except InputError:
         raise
-    except (sqlite3.Error, zlib.error, ValueError, KeyError, TypeError, AttributeError) as error:
+    except DAMAGE as error:
+        passing = isinstance(error, sqlite3.OperationalError)  # locked, or the disk failed
         message = f"{path}: corrupt or unreadable as a database ({error}); it was left untouched"
-        raise InputError(message) from None
+        raise (InputError if passing else DamagedError)(message) from None
 
 
-def _decode(number: int, sequence: int, kind: str, text: str, checksum: int) -> Record:
-    if sequence != number or zlib.crc32(text.encode()) != checksum:
-        raise ValueError(f"record {number} is missing or damaged")
+def decode_samples(robot: int, data: bytes) -> records.Samples:
+    """A row of `samples`."""
+    return records.Samples(robot, zlib.decompress(data))
+
+
+def decode(kind: str, text: str, checksum: int) -> Record:
+    """A row of `records`."""
+    if zlib.crc32(text.encode()) != checksum:
+        raise ValueError("a record is damaged")
     fields: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in json.loads(text).items()

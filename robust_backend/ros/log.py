@@ -19,6 +19,7 @@ class Log:
 
     def __init__(self, logger: Any) -> None:
         self.faults = 0
+        self.out_of_memory = False
         self.last_fault = ""
         self.last_fault_time = -math.inf
         self._logger = logger
@@ -42,6 +43,7 @@ class Log:
 
     def fault(self, error: Exception) -> None:
         """Record an exception that nothing expected."""
+        self.out_of_memory |= isinstance(error, MemoryError)
         self.faults += 1
         self.last_fault = f"{type(error).__name__}: {error}"
         self.last_fault_time = time.monotonic()

@@ -14,6 +14,7 @@ from typing import Any
 from robust_backend.errors import BackendError, InputError
 from robust_backend.ros.garbage import keep_collections_short
 
+FAILED = 1
 BAD_INPUT = 2
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _SWITCH_SECONDS = 0.0005  # how long the executor may wait for the solving thread to let it run
@@ -21,7 +22,10 @@ _WAKE_SECONDS = 0.2  # Python handles a signal only when the executor returns
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the node until it is interrupted. Returns 0, or 2 if it could not start."""
+    """Run the node until it is interrupted.
+
+    Returns 0; 1 if memory ran out or the database could not be finished; 2 if it could not start.
+    """
     # Our own handler, before the slow imports: `ros2 launch` may send two signals at any time.
     signals: list[int] = []  # not an Event, whose lock a nested handler would wait for
     for number in _STOP_SIGNALS:
@@ -86,6 +90,10 @@ def _run(settings: dict[str, Any], ros_arguments: list[str], signals: list[int])
             _spin(node, signals)
     finally:
         node.close()
+    if node.log.out_of_memory:
+        node.log("error", "Out of memory, so the node stops. Its database can be resumed")
+    if node.log.out_of_memory or node.database_failed:
+        status = status or FAILED
     busy = solver_is_busy(patience=1.0)
     node.destroy_node()
     rclpy.shutdown()
@@ -99,7 +107,7 @@ def _spin(node: Any, signals: list[int]) -> None:
 
     executor = SingleThreadedExecutor()
     executor.add_node(node)
-    while not signals:
+    while not (signals or node.log.out_of_memory):
         try:
             executor.spin_once(_WAKE_SECONDS)
         except Exception as error:  # one bad message or request must not cost the robot its map

@@ -26,6 +26,7 @@ class BackendNode(LifecycleNode):
         self.parameters = Parameters(self, settings or {})
         self._session: Session | None = None
         self._active = False
+        self.database_failed = False
         Services(self, lambda: self._session if self._active else None)
 
     def autostart(self) -> bool:
@@ -40,7 +41,11 @@ class BackendNode(LifecycleNode):
         session, self._session, self._active = self._session, None, False
         self.parameters.unlock()
         if session is not None:
-            session.close()
+            try:
+                session.close()
+            except BackendError as error:
+                self.database_failed = True
+                self.log("error", str(error))
 
     def set_parameters_atomically(self, parameter_list: list[Any]) -> SetParametersResult:
         """rclpy refuses an unknown key too, but does not name it."""

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 from robust_backend.formats.database import default_folder
 from robust_backend.formats.stream_results import write_solution
+from robust_backend.formats.text import scratch_folder, unused_path
 from robust_backend.stream.solution import Solution
 
 
@@ -32,8 +31,7 @@ class Saver:
 
     def _write(self, solution: Solution) -> Path:
         try:
-            folder = _new_folder(self._parent)
-            _write_with_report(solution, folder)
+            folder = _write_new_folder(solution, self._parent)
         except Exception as error:
             self._log("error", f"Could not save the map under {self._parent}: {error}")
             raise
@@ -41,15 +39,13 @@ class Saver:
         return folder
 
 
-def _new_folder(parent: Path) -> Path:
-    parent.mkdir(parents=True, exist_ok=True)
-    stem, numbers = time.strftime("result_%Y-%m-%d_%H-%M-%S"), itertools.count(2)
-    folder = parent / stem
-    while True:
-        with suppress(FileExistsError):
-            folder.mkdir()
-            return folder
-        folder = parent / f"{stem}_{next(numbers)}"
+def _write_new_folder(solution: Solution, parent: Path) -> Path:
+    """The folder gets its name only once it is complete."""
+    stem = time.strftime("result_%Y-%m-%d_%H-%M-%S")
+    with scratch_folder(parent) as scratch:
+        draft = scratch / stem
+        _write_with_report(solution, draft)
+        return draft.rename(unused_path(parent, stem))
 
 
 def _write_with_report(solution: Solution, folder: Path) -> None:

@@ -26,8 +26,9 @@ class Services:
     def __init__(self, node: Node, active_session: Callable[[], Session | None]) -> None:
         self._active_session = active_session
         self._wake = node.create_guard_condition(lambda: None)
+        jobs = {"optimize": self._optimize, "save": self._save, "reset": self._reset}
         group = ReentrantCallbackGroup()
-        for name, job in (("optimize", self._optimize), ("save", self._save), ("reset", _reset)):
+        for name, job in jobs.items():
             node.create_service(Trigger, f"~/{name}", self._handler(job), callback_group=group)
 
     def _handler(self, job: Callable[[Session], Awaitable[str]]) -> Any:
@@ -53,6 +54,11 @@ class Services:
         solution = await self._outcome(session.pipeline.snapshot())
         return str(await self._outcome(session.saver.save(solution)))
 
+    async def _reset(self, session: Session) -> str:
+        rotation = session.pipeline.reset()
+        kept = await self._outcome(rotation) if rotation else None
+        return "Started a new graph" + (f". The old one is kept in {kept}" if kept else "")
+
     async def _outcome(self, future: Future[T]) -> T:
         signal: Any = task.Future()
 
@@ -63,12 +69,6 @@ class Services:
         future.add_done_callback(finish)
         await signal
         return future.result()
-
-
-async def _reset(session: Session) -> str:
-    kept = session.pipeline.database_path
-    session.pipeline.reset()
-    return "Started a new graph" + (f". The old one is kept in {kept}" if kept else "")
 
 
 def _describe(result: Result) -> str:

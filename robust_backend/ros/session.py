@@ -97,8 +97,10 @@ class Session:
         self._while_active.close()
 
     def close(self) -> None:
-        self._while_configured.close()
-        release_frozen()
+        try:
+            self._while_configured.close()
+        finally:
+            release_frozen()
 
     def _end_graph(self, solution: Solution) -> None:
         if self._stream.persist or self._settings.save_folder:

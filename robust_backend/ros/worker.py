@@ -81,6 +81,8 @@ class Worker:
                 self._solver.work(_BATCH_SECONDS)
                 pause = self._publish()
             except Exception as error:
+                if isinstance(error, MemoryError):  # the solver must not be used again
+                    self._stopping.set()
                 self._on_fault(error)
                 self._stopping.wait(_IDLE_SECONDS)
 

@@ -160,7 +160,8 @@ class Keyframer:
         self._ledger.write(records.Odometry(last.id, added, motion, packed_inverse(covariance)))
 
     def _add_keyframe(self, sample: Sample, pose: Pose, *, starts: bool) -> int:
-        pose_id = self._robot << ROBOT_SHIFT | len(self._track.keyframes)
+        earlier = self._track.keyframes
+        pose_id = earlier[-1].id + 1 if earlier else self._robot << ROBOT_SHIFT
         modelled = self._ledger.settings.odometry_noise == "motion_model"
         self._ledger.write(
             records.Keyframe(pose_id, self._robot, sample.stamp, pose, starts, "odom", modelled)

@@ -33,9 +33,11 @@ _RECENT_UPDATES = 100
 
 
 class Journal(Protocol):
-    """Where records are kept. No method may block or raise once the pipeline runs."""
+    """Where records are kept. Once the pipeline runs, only `close` may block or raise."""
 
-    path: Path | None
+    @property
+    def path(self) -> Path | None:
+        """The file being written, once there is one."""
 
     def stored(self) -> Iterable[Record]:
         """What an earlier run left."""
@@ -43,14 +45,14 @@ class Journal(Protocol):
     def write(self, batch: Sequence[Record]) -> None:
         """Keep these records, all or none."""
 
-    def rotate(self) -> None:
-        """Keep the file as it is, and put later records in a new one."""
+    def rotate(self) -> Future[Path | None]:
+        """Set the records so far aside, and say where. Later ones begin a new graph."""
 
     def status(self) -> Status:
         """For the diagnostics."""
 
     def close(self) -> None:
-        """Finish writing."""
+        """Finish writing. `BackendError` says what could not be written."""
 
 
 class Held(NamedTuple):
@@ -78,6 +80,7 @@ class Pipeline:
         self._journal = journal
         self._mountings = Mountings()
         self._graph_number = 0
+        self._out_of_memory = False
         self._held: dict[tuple[str, int], list[Held]] = {}
         self._ended_at: dict[int, int] = {}
         source = settings.keyframe_source if settings.graph_type == "none" else "odometry_edge"
@@ -85,16 +88,17 @@ class Pipeline:
         if journal is not None:
             self._resume(journal)
 
-    @property
-    def database_path(self) -> Path | None:
-        """The file being written, once there is one."""
-        return None if self._journal is None else self._journal.path
-
     def receive(self, role: str, message: Any, robot: int = 0) -> bool:
         """Take a message. True if it is `odom` that gives the robot a newer pose."""
+        if self._out_of_memory:
+            return False
         self.received[input_topic(self.settings, robot, role)] += 1
         try:
             return self._route(role, message, robot)
+        except MemoryError:  # the ledger may be half changed, so nothing more must be stored
+            self._out_of_memory = True
+            self.intake.ledger.outbox.clear()
+            raise
         except Exception as error:
             self.tally.count(f"{role} dropped: malformed", repr(error), "error")
             return False
@@ -147,15 +151,15 @@ class Pipeline:
         """The live solution, once the solver has done all earlier work."""
         return self._request(converged=False)
 
-    def reset(self) -> None:
-        """Start an empty graph in a new file. The old file is kept."""
+    def reset(self) -> Future[Path | None] | None:
+        """Start an empty graph. With a journal, says which file keeps the old one."""
         self.finish()
         self.solver.submit([NewGraph()])
-        if self._journal is not None:
-            self._journal.rotate()
+        kept = None if self._journal is None else self._journal.rotate()
         self._graph_number += 1
         self.intake.ledger.close()
         self._open_graph([track.source for track in self.intake.ledger.tracks])
+        return kept
 
     def finish(self) -> None:
         """No more input will come for this graph: refuse what still waits for its poses."""
@@ -164,9 +168,9 @@ class Pipeline:
 
     def close(self) -> None:
         """Flush and close the database. What waits for its poses goes on waiting there."""
+        self.intake.ledger.close()
         if self._journal is not None:
             self._journal.close()
-        self.intake.ledger.close()
 
     def _open_graph(self, sources: Sequence[str]) -> None:
         self.intake = Intake(self.settings, self.tally, self._mountings, sources)

@@ -162,6 +162,8 @@ class Solver:
             request.future.set_result(self._complete_solution(request.converged))
         except Exception as error:
             request.future.set_exception(error)
+            if isinstance(error, MemoryError):
+                raise
 
     def _complete_solution(self, converged: bool) -> Solution:
         solution = self.solution(converged=converged)
@@ -190,9 +192,14 @@ class Solver:
         self.state = State(self.state.graph_number, anchors, health)
 
     def _guarded(self, action: Callable[..., None], *arguments: Job) -> None:
-        """Whatever goes wrong, the last good state stands and the next job runs."""
+        """After a failure, the last good state stands and the next job runs.
+
+        A failed allocation is passed on, because it leaves the core's tables half changed.
+        """
         try:
             action(*arguments)
+        except MemoryError:
+            raise
         except Exception as error:
             self.faults += 1
             self.last_failure = time.monotonic()

@@ -1,6 +1,7 @@
 """Messages and a pipeline that remembers its records, for the stream's tests."""
 
 import math
+from concurrent.futures import Future
 
 import numpy as np
 
@@ -136,6 +137,7 @@ class Memory:
 
     def rotate(self):
         self.graphs.append([])
+        return Future()
 
     def status(self):
         return Status(OK, "database", "in memory", {})

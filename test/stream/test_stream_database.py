@@ -16,9 +16,9 @@ from stream_kit import Rig, at, circle, closure_on, constraint, fix, imu, line, 
 
 from robust_backend.config import Config
 from robust_backend.errors import InputError
-from robust_backend.formats import database_writer
 from robust_backend.formats.database import open_journal, solve_database
 from robust_backend.formats.database_file import read_contents
+from robust_backend.formats.database_handle import DatabaseFile
 from robust_backend.geometry import between
 from robust_backend.graph import Kind
 from robust_backend.stream import records
@@ -131,11 +131,9 @@ def execute(statement):
     [
         (execute("PRAGMA user_version = 2"), "newer"),
         (execute("PRAGMA application_id = 0"), "not a robust_backend database"),
-        (execute("UPDATE records SET fields = replace(fields, '5', '6')"), "damaged"),
-        (execute("DELETE FROM records WHERE sequence = 3"), "missing"),
-        (execute("UPDATE samples SET data = substr(data, 1, 50)"), "corrupt"),
+        (execute("UPDATE records SET checksum = 0"), "no keyframe is intact"),
         (execute("UPDATE settings SET value = 2 WHERE name = 'dimension'"), "dimension 2"),
-        (lambda path: path.write_bytes(path.read_bytes()[:-5000]), "corrupt"),
+        (lambda path: path.write_bytes(path.read_bytes()[:5000]), "corrupt"),
         (lambda path: path.write_text("my notes\n" * 100), "corrupt"),
         (lambda path: path.write_text("x"), "corrupt"),
     ],
@@ -150,15 +148,22 @@ def test_a_file_that_cannot_be_resumed_is_refused_and_untouched(tmp_path, spoil,
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
 
 
-def test_a_full_disk_is_a_diagnostic_and_loses_nothing_once_there_is_room(tmp_path, monkeypatch):
-    append, limit = database_writer.DatabaseFile.append, [8]
+def fill_disk(monkeypatch, folder):
+    """Databases in a folder cannot grow beyond the number of pages in the list that is returned."""
+    append, limit = DatabaseFile.append, [8]
 
     def within_limit(self, rows, samples):
         append(self, [], [])
-        self._connection.execute(f"PRAGMA max_page_count = {limit[0]}")
+        if folder in self.path.parents:
+            self._connection.execute(f"PRAGMA max_page_count = {limit[0]}")
         append(self, rows, samples)
 
-    monkeypatch.setattr(database_writer.DatabaseFile, "append", within_limit)
+    monkeypatch.setattr(DatabaseFile, "append", within_limit)
+    return limit
+
+
+def test_a_full_disk_is_a_diagnostic_and_loses_nothing_once_there_is_room(tmp_path, monkeypatch):
+    limit = fill_disk(monkeypatch, tmp_path)
     rig = kept(tmp_path / "run.db").drive(circle, 0, 100)
     wait_until(lambda: rig.status("database").level == ERROR)
     assert "disk is full" in rig.status("database").message

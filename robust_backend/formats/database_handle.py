@@ -1,0 +1,166 @@
+"""One open database file: appending to it, and moving or copying it."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from robust_backend.errors import InputError
+from robust_backend.formats.database_file import SCHEMA, STORED_SETTINGS, wal_of
+from robust_backend.formats.text import scratch_folder
+from robust_backend.stream.settings import StreamConfig
+
+_CHECKPOINT_PERIOD = 2.0  # seconds: what a power cut, or a copy of the main file alone, can lose
+
+
+class DatabaseFile:
+    """A file, held under a lock that the system releases however the process ends.
+
+    The file and its write-ahead log stay open, so they can be read after their names have gone.
+    """
+
+    def __init__(self, path: Path, settings: StreamConfig, *, must_be_new: bool) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.path = path
+        self._settings = settings
+        self._connection: sqlite3.Connection | None = None
+        self._checkpointed = 0.0
+        self._size = 0
+        self._main = os.open(path, os.O_RDWR | os.O_CREAT | (os.O_EXCL * must_be_new), 0o644)
+        try:
+            fcntl.flock(self._main, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._main)
+            raise InputError(
+                f"{path}: in use by another node; give each its own database"
+            ) from None
+        self._wal: int | None = None
+        self._open_wal()
+
+    def has_its_name(self) -> bool:
+        """Whether `path` still leads to this file."""
+        return _is_at(self._main, self.path)
+
+    def is_in_place(self) -> bool:
+        """Whether all that was committed can be found at `path`."""
+        return self.has_its_name() and (self._wal is None or _is_at(self._wal, wal_of(self.path)))
+
+    def check_size(self) -> None:
+        """The file only grows. SQLite would not notice that another program has emptied it."""
+        size = os.fstat(self._main).st_size
+        if size < self._size:
+            raise OSError("another program has overwritten it")
+        self._size = size
+
+    def append(self, rows: Iterable[tuple], samples: Iterable[tuple[int, bytes]]) -> None:
+        """Commit all of these or none."""
+        connection = self._connection = self._connection or self._connect()
+        with connection:
+            connection.execute("BEGIN")
+            connection.executemany("INSERT INTO records VALUES (NULL, ?, ?, ?)", rows)
+            connection.executemany("INSERT INTO samples VALUES (NULL, ?, ?)", samples)
+
+    def checkpoint(self) -> None:
+        """Now and then, move the write-ahead log into the file. A failure loses nothing."""
+        if self._connection and time.monotonic() - self._checkpointed > _CHECKPOINT_PERIOD:
+            self._checkpointed = time.monotonic()
+            with suppress(sqlite3.Error):
+                self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def move(self, path: Path) -> None:
+        """Give the file another name on the same disk."""
+        self._disconnect()
+        self.path.replace(path)
+        former, self.path = self.path, path
+        for suffix in ("-wal", "-shm"):  # a full disk leaves them
+            with suppress(FileNotFoundError):
+                os.replace(f"{former}{suffix}", f"{path}{suffix}")
+        self._open_wal()
+
+    def copy(self, path: Path) -> DatabaseFile:
+        """A new file with all that was committed. It appears only once it is whole."""
+        with scratch_folder(path.parent) as scratch:
+            draft = scratch / path.name
+            _copy(self._main, draft)
+            if self._wal is not None:
+                _copy(self._wal, wal_of(draft))
+            with closing(sqlite3.connect(draft)) as connection:
+                connection.execute("PRAGMA journal_mode = DELETE")
+            file = DatabaseFile(draft, self._settings, must_be_new=False)
+            file.move(path)
+        return file
+
+    def close(self) -> None:
+        """Leave a single file that needs nothing beside it."""
+        self._disconnect()
+        if self._wal is not None:
+            if not self.has_its_name() and _is_at(self._wal, wal_of(self.path)):
+                for suffix in ("-wal", "-shm"):  # they would spoil the file that has the name now
+                    with suppress(OSError):
+                        os.unlink(f"{self.path}{suffix}")
+            os.close(self._wal)
+        os.close(self._main)
+
+    def _open_wal(self) -> None:
+        former, self._wal = self._wal, None
+        if former is not None:
+            os.close(former)
+        if os.fstat(self._main).st_size:  # beside an empty file, a log is another file's
+            with suppress(FileNotFoundError):
+                self._wal = os.open(wal_of(self.path), os.O_RDONLY)
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            f"{self.path.absolute().as_uri()}?mode=rw",
+            uri=True,
+            timeout=1.0,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        values = [(name, json.dumps(getattr(self._settings, name))) for name in STORED_SETTINGS]
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("PRAGMA synchronous = NORMAL")
+            with connection:
+                connection.execute("BEGIN")
+                if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                    for statement in SCHEMA:
+                        connection.execute(statement)
+                connection.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", values)
+        except sqlite3.Error:
+            connection.close()
+            raise
+        finally:
+            self._open_wal()
+        return connection
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            # Leaving WAL mode removes the log by its name, which may be another file's by now.
+            ending = "journal_mode = DELETE" if self.is_in_place() else "wal_checkpoint(TRUNCATE)"
+            with suppress(sqlite3.Error):
+                connection.execute(f"PRAGMA {ending}")
+            connection.close()
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except OSError:
+        return False
+
+
+def _copy(descriptor: int, path: Path) -> None:
+    with open(descriptor, "rb", buffering=0, closefd=False) as source, path.open("wb") as target:
+        source.seek(0)
+        shutil.copyfileobj(source, target)
+        target.flush()
+        os.fsync(target.fileno())
