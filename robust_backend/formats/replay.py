@@ -14,6 +14,7 @@ from robust_backend.formats.bag_topics import Wiring
 from robust_backend.formats.bags import Bag
 from robust_backend.formats.message_types import known_types
 from robust_backend.stream import outputs
+from robust_backend.stream.jumps import LONGEST_UPTIME
 from robust_backend.stream.pipeline import Pipeline
 from robust_backend.stream.poses import SECOND
 from robust_backend.stream.settings import StreamConfig
@@ -42,11 +43,19 @@ def replay(
     write: Callable[[Timed], None] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[Solution]:
-    """The final solution of each graph: one, unless the clock goes back. `write` takes outputs."""
+    """The final solution of each graph: one, unless the source restarts. `write` takes outputs."""
     solutions: list[Solution] = []
-    pipeline = Pipeline(wiring.settings, config, on_graph_end=solutions.append)
-    recorder = None if write is None else Recorder(pipeline, write)
     topics, stamp = bag.topics, 0
+
+    def simulated() -> bool:
+        """Few bags record `/clock`, but a simulator's time also shows by counting from zero."""
+        times = (track.now() or 0 for track in pipeline.intake.ledger.tracks)
+        return "/clock" in topics or max(times) < LONGEST_UPTIME
+
+    pipeline: Pipeline = Pipeline(
+        wiring.settings, config, on_graph_end=solutions.append, simulated=simulated
+    )
+    recorder = None if write is None else Recorder(pipeline, write)
     total = sum(topics[topic].messages for topic in wiring.inputs)
     try:
         for done, (topic, stamp, message) in enumerate(bag.messages(wiring.inputs), 1):

@@ -58,6 +58,7 @@ class Session:
                 journal=open_journal(stream, log),
                 log=log,
                 on_graph_end=self._end_graph,
+                simulated=self._is_simulated,
             )
             stack.callback(pipeline.close)
             publishers = Publishers(node)
@@ -106,6 +107,10 @@ class Session:
         if self._stream.persist or self._settings.save_folder:
             self.saver.save(solution)
         release_frozen()
+
+    def _is_simulated(self) -> bool:
+        node = self._node
+        return bool(node.get_parameter("use_sim_time").value or node.count_publishers("/clock"))
 
     def _now(self) -> int:
         return int(self._node.get_clock().now().nanoseconds)

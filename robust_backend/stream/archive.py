@@ -36,8 +36,7 @@ class Archive:
 
     def pose_at(self, stamp: int) -> Pose | None:
         """The pose at a time, between samples too. None if no stored samples span it."""
-        in_memory = self._block and stamp >= SAMPLE.unpack_from(self._block)[0]
-        rows = np.frombuffer(bytes(self._block) if in_memory else self._load_block(stamp), _ROW)
+        rows = self._rows_around(stamp)
         index = int(np.searchsorted(rows["stamp"], stamp))
         if index == len(rows):
             return None
@@ -47,11 +46,19 @@ class Archive:
         start, before = int(rows["stamp"][index - 1]), tuple(rows["pose"][index - 1].tolist())
         return interpolate(before, after, (stamp - start) / (end - start))
 
+    def holds(self, stamp: int) -> bool:
+        """Whether a sample has exactly this stamp."""
+        return stamp in self._rows_around(stamp)["stamp"]
+
     def close(self) -> None:
         """Give back the disk space."""
         if self._store is not None:
             self._store.close()
             self._store = None
+
+    def _rows_around(self, stamp: int) -> np.ndarray:
+        in_memory = self._block and stamp >= SAMPLE.unpack_from(self._block)[0]
+        return np.frombuffer(bytes(self._block) if in_memory else self._load_block(stamp), _ROW)
 
     def _store_block(self) -> None:
         try:

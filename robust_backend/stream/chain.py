@@ -36,7 +36,7 @@ def add_edge(
     """
     settings = ledger.settings
     motion = checked_pose(edge.pose, edge.role, ledger.tally)
-    parent, child = _find(ledger, edge.parent), _find(ledger, edge.child)
+    parent, child = find(ledger, edge.parent), find(ledger, edge.child)
     if ledger.tracks[edge.child.robot].source == "odom":
         ledger.tracks[edge.child.robot].ignores_edges = True
         return ledger.tally.count(f"{edge.role} ignored: {SOURCE_ADVICE}")
@@ -73,7 +73,7 @@ def add_edge(
 
 
 def starts_over(ledger: Ledger, edge: Constraint, stamp: int, *, already: bool) -> bool:
-    """Whether an edge suggests that the clock, or the front-end's numbering, began again.
+    """Whether an edge suggests that the front-end's numbering began again.
 
     `already` says that the edges just before it suggested so too.
     """
@@ -81,9 +81,9 @@ def starts_over(ledger: Ledger, edge: Constraint, stamp: int, *, already: bool) 
     if track.source != "odometry_edge" or not track.keyframes:
         return False
     margin = ledger.settings.clock_jump * SECOND
-    if stamp < track.keyframes[0].stamp - margin:
+    if stamp < track.keyframes[0].stamp - margin and not _has_new_id(edge, track.keyframes[-1]):
         return True
-    parent, child = _find(ledger, edge.parent), _find(ledger, edge.child)
+    parent, child = find(ledger, edge.parent), find(ledger, edge.child)
     if parent is None or child is None or pair(parent.id, child.id) not in ledger.odometry:
         return already and stamp < track.keyframes[-1].stamp - margin
     if already or parent is not track.keyframes[0]:
@@ -95,7 +95,24 @@ def starts_over(ledger: Ledger, edge: Constraint, stamp: int, *, already: bool) 
     return differs or stamp < track.keyframes[-1].stamp - margin
 
 
-def _find(ledger: Ledger, name: Name) -> Keyframe | None:
+def goes_back(ledger: Ledger, edge: Constraint, stamp: int) -> bool:
+    """Whether an edge carries the trajectory on, but at an earlier time."""
+    track = ledger.tracks[edge.child.robot]
+    if track.source != "odometry_edge" or not track.keyframes:
+        return False
+    last = track.keyframes[-1]
+    if stamp >= last.stamp - ledger.settings.clock_jump * SECOND or not _has_new_id(edge, last):
+        return False
+    parent = find(ledger, edge.parent)
+    return parent is last or (parent is None and find(ledger, edge.child) is None)
+
+
+def _has_new_id(edge: Constraint, last: Keyframe) -> bool:
+    """A child that is named by its time gets a new id."""
+    return edge.child.id is None or edge.child.id > last.id
+
+
+def find(ledger: Ledger, name: Name) -> Keyframe | None:
     """The keyframe with exactly this id or this time."""
     if name.stamp is None:
         return ledger.keyframes.get(name.id or 0)

@@ -13,34 +13,57 @@ from robust_backend.stream import records
 from robust_backend.stream.covariances import packed_inverse, relative_covariance
 from robust_backend.stream.keyframer import checked_pose
 from robust_backend.stream.ledger import Ledger, pair
-from robust_backend.stream.names import Name, format_name, parse_name
+from robust_backend.stream.names import Name, parse_name
 from robust_backend.stream.poses import IDENTITY, Pose, carried, flattened, is_level, read_pose
 from robust_backend.stream.records import Constraint
-from robust_backend.stream.track import Place
+from robust_backend.stream.track import STAMP_TOLERANCE, DoubtfulTime, Place
 from robust_backend.stream.waiting import WaitingRoom
 
 OUTSIDE = "outside the recorded time"
 SOURCE_ADVICE = "keyframes come from odom, unless keyframe_source is odometry_edge"
 
 
+def parse_constraint(ledger: Ledger, role: str, message: Any, robot: int | None) -> Constraint:
+    """A constraint message, with the times that its names mean. Raises `InputError`."""
+    texts = (message.header.frame_id, message.child_frame_id)
+    parent, child = (parse_name(text, ledger.settings.robots, robot) for text in texts)
+    covariance = np.asarray(message.pose.covariance, dtype=float).reshape(36).tolist()
+    pose = tuple(map(float, read_pose(message.pose.pose)))
+    return Constraint(
+        role, _timed(ledger, role, parent), _timed(ledger, role, child), pose, covariance
+    )
+
+
+def _timed(ledger: Ledger, role: str, name: Name) -> Name:
+    if name.stamp is None:
+        return name
+    track = ledger.tracks[name.robot]
+    if role != "odometry_edge":
+        return name._replace(stamp=track.time_of_name(name.stamp))
+    for last in track.keyframes[-1:]:  # the edge across a step starts from before it
+        if abs(track.clock.reading(last.stamp) - name.stamp) <= STAMP_TOLERANCE:
+            return name._replace(stamp=last.stamp)
+    return name._replace(stamp=track.time_of_input(name.stamp))
+
+
 def read_constraint(
     ledger: Ledger, role: str, message: Any, robot: int | None
 ) -> Constraint | None:
     """Read a constraint message. One whose names mean nothing is refused."""
-    texts = (message.header.frame_id, message.child_frame_id)
     try:
-        parent, child = (parse_name(text, ledger.settings.robots, robot) for text in texts)
+        return parse_constraint(ledger, role, message, robot)
     except InputError as error:
-        ledger.tally.refuse(role, *texts, "unreadable pose name", str(error))
+        cause = (
+            "its time is in doubt" if isinstance(error, DoubtfulTime) else "unreadable pose name"
+        )
+        texts = (message.header.frame_id, message.child_frame_id)
+        ledger.tally.refuse(role, *texts, cause, str(error))
         return None
-    covariance = np.asarray(message.pose.covariance, dtype=float).reshape(36).tolist()
-    pose = tuple(map(float, read_pose(message.pose.pose)))
-    return Constraint(role, parent, child, pose, covariance)
 
 
 def refuse(ledger: Ledger, constraint: Constraint, cause: str, detail: str = "") -> None:
     """Count and report a constraint that will not reach the graph."""
-    parent, child = (format_name(name, ledger.settings.robots) for name in constraint[1:3])
+    parent, child = map(ledger.label, constraint[1:3])
     ledger.tally.refuse(constraint.role, parent, child, cause, detail)
 
 
@@ -90,7 +113,7 @@ class Closures:
     def finish(self) -> None:
         """No more poses will come: refuse what still waits."""
         for ticket, (_, awaited) in list(self.room.items.items()):
-            name = format_name(awaited, self._ledger.settings.robots)
+            name = self._ledger.label(awaited)
             cause = "unknown keyframe" if awaited.stamp is None else OUTSIDE
             self._give_up(ticket, cause, f"{name} never came")
 

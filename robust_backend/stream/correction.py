@@ -8,6 +8,7 @@ import numpy as np
 
 from robust_backend.geometry import between, compose, inverse
 from robust_backend.geometry.conventions import covariance_to_ros
+from robust_backend.stream.clock import Clock
 from robust_backend.stream.ledger import Ledger
 from robust_backend.stream.mapper import Anchor
 from robust_backend.stream.odometry_noise import modelled_covariance
@@ -35,13 +36,13 @@ class Corrector:
         self._ledger = ledger
         self._settings = ledger.settings
         self._track = ledger.tracks[robot]
-        self._matched: tuple[int, Pose] | None = None
+        self._matched: tuple[tuple[int, int, bool], Pose] | None = None
 
     def correct(self, anchor: Anchor | None, noise_factor: float) -> Corrected | None:
         """Until the robot's first keyframe is solved, its map is its odometry frame."""
         track = self._track
         if track.newest is None:
-            return None if anchor is None else _at_keyframe(anchor)
+            return None if anchor is None else _at_keyframe(anchor, track.clock)
         (stamp, odometry), frames = track.newest, track.frames[-1]
         if anchor is None:
             start = track.keyframes[0].pose if track.source == "odom" else odometry
@@ -50,7 +51,7 @@ class Corrector:
             start = self._odometry_at(anchor, track.newest)
             map_from_track, known = compose(anchor.pose, inverse(start)), anchor.covariance
             placed = anchor.placed
-        if track.source == "odom" and len(track.frames) > 1:
+        if len(track.frames) > 1:
             placed = placed and anchor is not None and anchor.keyframe.stamp >= frames.stamp
         pose, motion = compose(map_from_track, odometry), between(start, odometry)
         covariance = UNPLACED_COVARIANCE
@@ -58,6 +59,7 @@ class Corrector:
             growth = noise_factor**2 * modelled_covariance(self._settings, motion)
             covariance = _for_ros(carried(known, inverse(motion)) + growth, pose)
         map_from_odom = compose(map_from_track, frames.shift)
+        stamp = track.clock.reading(stamp)
         return Corrected(
             stamp, frames.odom_frame, frames.body_frame, pose, covariance, map_from_odom, placed
         )
@@ -75,16 +77,16 @@ class Corrector:
         if keyframe.source == "odom":
             return keyframe.pose
         reached = keyframe.stamp <= newest[0]
-        key = 2 * keyframe.id + reached
+        key = (keyframe.id, keyframe.stamp, reached)
         if self._matched is None or self._matched[0] != key:
             found = track.odometry_at(max(keyframe.stamp, track.frames[0].stamp))
             self._matched = (key, flattened(found or newest[1], self._settings.dimension))
         return self._matched[1]
 
 
-def _at_keyframe(anchor: Anchor) -> Corrected:
+def _at_keyframe(anchor: Anchor, clock: Clock) -> Corrected:
     covariance = _for_ros(anchor.covariance, anchor.pose) if anchor.placed else UNPLACED_COVARIANCE
-    stamp = anchor.keyframe.stamp
+    stamp = clock.reading(anchor.keyframe.stamp)
     return Corrected(stamp, "", "base_link", anchor.pose, covariance, None, anchor.placed)
 
 

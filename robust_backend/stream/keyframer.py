@@ -68,21 +68,6 @@ class Keyframer:
             self._track.newest = (stamp, tuple(pose))
             self._stored = stamp
 
-    def goes_back(self, message: Any) -> bool:
-        """Whether a message is so much older than the newest that the clock may have jumped."""
-        if self._track.newest is None:
-            return False
-        stamp = read_stamp(message.header.stamp)
-        margin = self._ledger.settings.clock_jump * SECOND
-        if stamp >= self._track.newest[0] - margin:
-            return False
-        # A publisher may send the last stretch again to a node that has just resumed.
-        if self._restored and stamp > self._track.frames[-1].stamp + margin:
-            stored = self._track.odometry_at(stamp)
-            sent = compose(self._track.frames[-1].shift, read_pose(message.pose.pose))
-            return stored is None or not distance(stored, sent) < 1e-6
-        return True
-
     def receive(self, message: Any) -> bool:
         """Take a message, and say whether the robot has a newer pose for it."""
         tally = self._ledger.tally
@@ -93,7 +78,8 @@ class Keyframer:
             return False
         header = message.header
         frames = (header.frame_id.lstrip("/"), message.child_frame_id.lstrip("/"))
-        sample = Sample(read_stamp(header.stamp), pose, frames, message.pose.covariance)
+        stamp = read_stamp(header.stamp) + self._track.clock.offset
+        sample = Sample(stamp, pose, frames, message.pose.covariance)
         accepted = self._continuity.offer(sample)
         for real, step in accepted:
             self._advance(real, step)
@@ -104,7 +90,8 @@ class Keyframer:
         previous = track.newest
         starts = previous is None or step in BREAKS
         if step is not Step.SMOOTH and step is not Step.PAUSE:
-            self._ledger.tally.count(step.value, f"at {format_stamp(sample.stamp)}")
+            reading = track.clock.reading(sample.stamp)
+            self._ledger.tally.count(step.value, f"at {format_stamp(reading)}")
         if starts:
             self._start(sample)
         elif step is Step.JOLT or self._reports_lost(sample):
@@ -134,7 +121,6 @@ class Keyframer:
     def _store(self, stamp: int, pose: Pose) -> None:
         """Archive a sample. Of those that repeat a pose, the first and last are enough."""
         newest, self._track.newest = self._track.newest, (stamp, pose)
-        self._restored = b""
         data = records.SAMPLE.pack(stamp, *pose)
         if newest is not None and pose == newest[1]:
             if stamp - self._stored < _PARKED_PERIOD and stamp != self._track.frames[-1].stamp:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from robust_backend.stream import records
-from robust_backend.stream.names import Name
+from robust_backend.stream.names import Name, format_name
 from robust_backend.stream.poses import IDENTITY
 from robust_backend.stream.records import Record
 from robust_backend.stream.settings import StreamConfig
@@ -25,7 +25,7 @@ class Ledger:
     def __init__(self, settings: StreamConfig, tally: Tally, sources: Sequence[str]) -> None:
         self.settings = settings
         self.tally = tally
-        self.tracks = [Track(settings.dimension, source, tally) for source in sources]
+        self.tracks = [Track(settings, source, tally) for source in sources]
         self.keyframes: dict[int, records.Keyframe] = {}
         self.odometry: dict[tuple[int, int], records.Odometry | None] = {}
         self.closures: set[tuple[int, int]] = set()
@@ -54,6 +54,8 @@ class Ledger:
                 self.closures.add(pair(record.from_id, record.to_id))
             case records.Frames():
                 self.tracks[record.robot].frames.append(record)
+            case records.ClockStep():
+                self.tracks[record.robot].clock.steps.append(record)
             case records.Doubt():
                 self.tracks[record.robot].doubtful = True
             case records.Gravity():
@@ -73,6 +75,12 @@ class Ledger:
         track = self.tracks[name.robot]
         keyframe = track.keyframe_at(name.stamp)
         return None if keyframe is None else track.place(keyframe, name.stamp)
+
+    def label(self, name: Name) -> str:
+        """A name as its sender would write it."""
+        if name.stamp is not None:
+            name = name._replace(stamp=self.tracks[name.robot].clock.reading(name.stamp))
+        return format_name(name, self.settings.robots)
 
     def close(self) -> None:
         """Release the odometry archives."""

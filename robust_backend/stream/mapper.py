@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import math
 from array import array
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from robust_backend.config import Config
-from robust_backend.geometry import between, compose
+from robust_backend.geometry import between, compose, inverse
 from robust_backend.geometry.conventions import from_upper_triangle, planar_block, spatial_block
 from robust_backend.graph import Kind
 from robust_backend.stream import records
+from robust_backend.stream.clock import Clock
 from robust_backend.stream.ledger import pair
-from robust_backend.stream.poses import Pose, to_plane, to_space
+from robust_backend.stream.odometry_noise import doubtful_covariance
+from robust_backend.stream.poses import Pose, carried, to_plane, to_space
 from robust_backend.stream.records import Keyframe, Record
 
 if TYPE_CHECKING:
@@ -33,16 +36,26 @@ class Anchor(NamedTuple):
     placed: bool
 
 
+class Whereabouts(NamedTuple):
+    """Each robot's clock and latest location. Their records may come before any keyframe."""
+
+    clocks: defaultdict[int, Clock]
+    locations: dict[int, records.Location]
+
+
 class Mapper:
     """Updates after every record, so that no verdict depends on how records were batched."""
 
-    def __init__(self, dimension: int, config: Config, *, modelled: bool) -> None:
+    def __init__(
+        self, dimension: int, config: Config, whereabouts: Whereabouts, *, modelled: bool
+    ) -> None:
         from robust_backend.backend import Backend
 
         self.backend: Backend = Backend(dimension, config, odometry_scale_known=not modelled)
         self.datum: records.Datum | None = None
         self.newest: dict[int, Keyframe] = {}
         self._dimension = dimension
+        self._clocks, self._locations = whereabouts
         self._ids = array("Q")
         self._stamps = array("q")
         self._closures: dict[tuple[int, int], list[tuple[int, int]]] = {}
@@ -83,23 +96,34 @@ class Mapper:
         backend.update()
 
     def anchor(self, robot: int) -> Anchor:
-        """The solution at a robot's newest keyframe."""
-        keyframe = self.newest[robot]
-        covariance = np.asarray(self.backend.covariance(keyframe.id))
+        """The solution at a robot's newest keyframe, or where its front-end has put it since."""
+        keyframe, location = self.newest[robot], self._locations.get(robot)
+        if location is None or location.stamp < keyframe.stamp:
+            return Anchor(keyframe, *self._solution(keyframe.id))
+        if location.id not in self.backend:
+            return Anchor(keyframe, *self._solution(keyframe.id))._replace(placed=False)
+        pose, covariance, placed = self._solution(location.id)
+        covariance = carried(covariance, inverse(location.offset))
+        if not location.linked:
+            covariance = covariance + doubtful_covariance(location.offset)
+        there = keyframe._replace(id=location.id, stamp=location.stamp)
+        return Anchor(there, compose(pose, location.offset), covariance, placed)
+
+    def _solution(self, pose_id: int) -> tuple[Pose, np.ndarray, bool]:
+        covariance = np.asarray(self.backend.covariance(pose_id))
         if self._dimension == 2:
             covariance = spatial_block(covariance)
-        pose = to_space(self.backend.pose(keyframe.id))
-        return Anchor(keyframe, pose, covariance, self.backend.placed(keyframe.id))
+        return to_space(self.backend.pose(pose_id)), covariance, self.backend.placed(pose_id)
 
     def stamps(self, ids: np.ndarray) -> np.ndarray:
-        """The stamps of keyframes."""
+        """The stamps of keyframes, as their robots' clocks showed them."""
         known = np.array(self._ids, dtype=np.uint64)
         order = np.argsort(known, kind="stable")
         return np.array(self._stamps, dtype=np.int64)[order[np.searchsorted(known[order], ids)]]
 
     def _add_keyframe(self, keyframe: Keyframe) -> None:
         self._ids.append(keyframe.id)
-        self._stamps.append(keyframe.stamp)
+        self._stamps.append(self._clocks[keyframe.robot].reading(keyframe.stamp))
         self._unlinked = keyframe
         if keyframe.starts:
             guess, previous = keyframe.pose, self.newest.get(keyframe.robot)

@@ -17,6 +17,7 @@ from robust_backend.config import Config
 from robust_backend.stream import diagnostics, records
 from robust_backend.stream.correction import Corrected, Corrector
 from robust_backend.stream.intake import Intake
+from robust_backend.stream.jumps import Jumps
 from robust_backend.stream.mountings import Mountings
 from robust_backend.stream.poses import SECOND, format_stamp, read_stamp
 from robust_backend.stream.records import Record
@@ -56,14 +57,17 @@ class Journal(Protocol):
 
 
 class Held(NamedTuple):
-    """A message from the past, kept until it is clear whether the clock jumped."""
+    """A message whose stamp jumps, kept until it is clear why."""
 
     stamp: int
     message: Any
 
 
 class Pipeline:
-    """Messages in; corrected poses, diagnostics and solutions out."""
+    """Messages in; corrected poses, diagnostics and solutions out.
+
+    `simulated` says whether the messages' time is a simulator's or a bag player's.
+    """
 
     def __init__(
         self,
@@ -72,12 +76,14 @@ class Pipeline:
         journal: Journal | None = None,
         log: Log | None = None,
         on_graph_end: Callable[[Solution], None] | None = None,
+        simulated: Callable[[], bool] = lambda: False,
     ) -> None:
         self.settings = settings
         self.tally = Tally(log or no_log)
         self.solver = Solver(settings, config, self.tally, on_graph_end)
         self.received: Counter[str] = Counter()
         self._journal = journal
+        self._simulated = simulated
         self._mountings = Mountings()
         self._graph_number = 0
         self._out_of_memory = False
@@ -174,6 +180,7 @@ class Pipeline:
 
     def _open_graph(self, sources: Sequence[str]) -> None:
         self.intake = Intake(self.settings, self.tally, self._mountings, sources)
+        self._jumps = Jumps(self.intake.ledger, self._simulated)
         self._correctors: dict[int, Corrector] = {}
         self._stored_newest: dict[int, object] = {}
 
@@ -188,28 +195,48 @@ class Pipeline:
         self._hand_on()
 
     def _route(self, role: str, message: Any, robot: int) -> bool:
-        """Pass a message to the intake, unless it is from another run of the clock."""
+        """Pass a message to the intake. One whose stamp jumps is held until more have come."""
         if role == "tf_static":
             self._mountings.receive(message)
             return False
         if role == "odom" and robot in self._ended_at and self._is_straggler(message, robot):
             return False
         held = self._held.pop((role, robot), [])
-        stamp = self.intake.goes_back(role, message, robot, already=bool(held))
+        stamp = self._jumps.suspect(role, message, robot, already=bool(held))
         if stamp is None or (held and stamp < held[-1].stamp + (role == "odom")):
             for earlier in held:
                 self.intake.receive(role, earlier.message, robot)
             held = []
+        if role == "odom" and not held and self._jumps.has_looped(message, robot):
+            self._held[role, robot] = [Held(read_stamp(message.header.stamp), message)]
+            return self._start_over(role, robot)
         if stamp is None:
             return self.intake.receive(role, message, robot)
-        self._held[role, robot] = [*held, Held(stamp, message)]
-        return len(held) + 1 == _MESSAGES_FOR_A_JUMP and self._start_over(role, robot, stamp)
+        held = self._held[role, robot] = [*held, Held(stamp, message)]
+        if len(held) < _MESSAGES_FOR_A_JUMP:
+            return False
+        if self._jumps.is_restart(role, [each.message for each in held], robot):
+            return self._start_over(role, robot)
+        return self._step_clock(role, robot)
 
-    def _start_over(self, role: str, robot: int, stamp: int) -> bool:
+    def _step_clock(self, role: str, robot: int) -> bool:
+        held = self._held.pop((role, robot))
+        self._jumps.step(robot, held[0].stamp)
+        *_, newer = (self.intake.receive(role, each.message, robot) for each in held)
+        for other in [other for other, owner in self._held if owner == robot]:
+            for each in self._held.pop((other, robot)):
+                self._route(other, each.message, robot)
+        return newer
+
+    def _start_over(self, role: str, robot: int) -> bool:
+        stamp = self._held[role, robot][-1].stamp
         detail = f"{input_topic(self.settings, robot, role)} is at {format_stamp(stamp)}"
         self.tally.count("the clock or the ids went back, so a new graph begins", detail)
-        tracks = self.intake.ledger.tracks
-        self._ended_at = {index: each.newest[0] for index, each in enumerate(tracks) if each.newest}
+        self._ended_at = {
+            index: track.clock.reading(track.newest[0])
+            for index, track in enumerate(self.intake.ledger.tracks)
+            if track.newest
+        }
         self.reset()
         held, self._held = self._held, {}
         for (held_role, held_robot), messages in held.items():

@@ -39,6 +39,14 @@ class Frames(NamedTuple):
     shift: Pose
 
 
+class ClockStep(NamedTuple):
+    """After the time `since`, the robot's times are its clock's readings plus `offset`."""
+
+    robot: int
+    since: int
+    offset: int
+
+
 class Doubt(NamedTuple):
     """The robot's next odometry edge spans something that odometry cannot vouch for."""
 
@@ -58,6 +66,19 @@ class Keyframe(NamedTuple):
     starts: bool
     source: str
     modelled: bool
+
+
+class Location(NamedTuple):
+    """A front-end says that the robot is at `offset` from a keyframe, which may be still to come.
+
+    `linked` says that it measured this, and does not merely estimate it.
+    """
+
+    robot: int
+    stamp: int
+    id: int
+    offset: Pose
+    linked: bool
 
 
 class Odometry(NamedTuple):
@@ -151,8 +172,10 @@ class Review(NamedTuple):
 Record = (
     Samples
     | Frames
+    | ClockStep
     | Doubt
     | Keyframe
+    | Location
     | Odometry
     | Closure
     | Override

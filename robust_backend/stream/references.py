@@ -64,8 +64,8 @@ class References:
 
     def receive(self, role: str, message: Any, robot: int) -> None:
         """Attach a message, drop it, or let it wait."""
-        ledger, stamp = self._ledger, read_stamp(message.header.stamp)
-        track = ledger.tracks[robot]
+        ledger, track = self._ledger, self._ledger.tracks[robot]
+        stamp = track.time_of_input(read_stamp(message.header.stamp))
         try:
             keyframe = track.keyframe_at(stamp)
         except InputError as error:

@@ -66,7 +66,8 @@ class StreamConfig(Settings):
     )
     clock_jump: float = setting(
         1.0,
-        "Seconds by which three stamps in a row must go back to start a new graph.",
+        "Seconds by which three stamps in a row must go back to count as a step of the clock, or "
+        "as a restart of a bag or simulator.",
         minimum=0.001,
         maximum=1e9,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import replace
@@ -17,8 +17,9 @@ from robust_backend.config import Config
 from robust_backend.errors import BackendError
 from robust_backend.result import Health
 from robust_backend.stream import records
+from robust_backend.stream.clock import Clock
 from robust_backend.stream.diagnostics import describe_event
-from robust_backend.stream.mapper import Anchor, Mapper
+from robust_backend.stream.mapper import Anchor, Mapper, Whereabouts
 from robust_backend.stream.records import Record
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.solution import Solution
@@ -77,6 +78,7 @@ class Solver:
         self._jobs: deque[Job] = deque()
         self._wakeup = threading.Event()
         self._mapper: Mapper | None = None
+        self._whereabouts = Whereabouts(defaultdict(Clock), {})
 
     @property
     def backlog(self) -> int:
@@ -144,12 +146,18 @@ class Solver:
                 self._mapper.backend.configure(job)
                 self._mapper.backend.update()
             self._config = job
+        elif isinstance(job, records.ClockStep):
+            self._whereabouts.clocks[job.robot].steps.append(job)
+        elif isinstance(job, records.Location):
+            self._whereabouts.locations[job.robot] = job
         elif isinstance(job, records.Gravity) and self._config.planar:
             self._tally.count("imu ignored: planar holds roll and pitch at zero", level="info")
         else:
             if self._mapper is None:
                 modelled = isinstance(job, records.Keyframe) and job.modelled
-                self._mapper = Mapper(self._settings.dimension, self._config, modelled=modelled)
+                self._mapper = Mapper(
+                    self._settings.dimension, self._config, self._whereabouts, modelled=modelled
+                )
             started = time.perf_counter()
             self._mapper.apply(job)
             if not isinstance(job, records.Keyframe):
@@ -177,7 +185,7 @@ class Solver:
             if self._on_graph_end is not None and self._mapper and self._mapper.newest:
                 self._on_graph_end(self._complete_solution(converged=True))
         finally:
-            self._mapper = None
+            self._mapper, self._whereabouts = None, Whereabouts(defaultdict(Clock), {})
             self.state = State(self.state.graph_number + 1, {})
 
     def _refresh(self) -> None:

@@ -8,13 +8,20 @@ from typing import NamedTuple
 from robust_backend.errors import InputError
 from robust_backend.geometry import between
 from robust_backend.stream.archive import Archive
+from robust_backend.stream.clock import Clock
 from robust_backend.stream.poses import IDENTITY, SECOND, Pose, flattened, format_stamp, interpolate
 from robust_backend.stream.records import Frames, Keyframe
+from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.tally import Tally
 
 STAMP_TOLERANCE = 1000
 """Nanoseconds. A time that went through a float is off by a few hundred."""
 _HORIZON = 3600 * SECOND
+_RECENT = 5 * SECOND  # a stamp that is no older than this is taken to mean the present
+
+
+class DoubtfulTime(InputError):
+    """A stamp that means no single moment, because the clock has stepped."""
 
 
 class Place(NamedTuple):
@@ -27,7 +34,7 @@ class Place(NamedTuple):
 class Track:
     """Keyframes in order of time, and the odometry between them."""
 
-    def __init__(self, dimension: int, source: str, tally: Tally) -> None:
+    def __init__(self, settings: StreamConfig, source: str, tally: Tally) -> None:
         self.source = source
         self.keyframes: list[Keyframe] = []
         self.frames: list[Frames] = []
@@ -35,7 +42,9 @@ class Track:
         self.newest: tuple[int, Pose] | None = None
         self.doubtful = False
         self.ignores_edges = False
-        self._dimension = dimension
+        self.clock = Clock()
+        self._dimension = settings.dimension
+        self._lead = round(settings.clock_jump * SECOND)  # by which a message may precede odom
         self._stamps: list[int] = []
 
     def add_keyframe(self, keyframe: Keyframe) -> None:
@@ -45,6 +54,36 @@ class Track:
         self.keyframes.insert(index, keyframe)
         self.source = keyframe.source
         self.doubtful = False
+
+    def now(self) -> int | None:
+        """The latest time at which the robot's pose is known."""
+        return max([*self._stamps[-1:], *(self.newest or ())[:1]], default=None)
+
+    def time_of_input(self, reading: int) -> int:
+        """The time of a message's own stamp. After a step of the clock, the latest that fits."""
+        if not self.clock.steps:
+            return reading
+        has_odom = self.newest is not None and self.newest[0] > self.clock.steps[-1].since
+        times = self._times(reading, self._lead if has_odom else _HORIZON)
+        return times[-1] if times else reading + self.clock.offset
+
+    def time_of_name(self, reading: int) -> int:
+        """The time that a closure names. Raises `DoubtfulTime`."""
+        if not self.clock.steps:
+            return reading
+        times, present = self._times(reading, self._lead), reading + self.clock.offset
+        if len(times) == 1:
+            return times[0]
+        if present > max(self.clock.steps[-1].since, (self.now() or 0) - _RECENT) and (
+            not times or present in times
+        ):
+            return present
+        shown = "more than once; name the keyframe by its id" if times else "at no recorded time"
+        raise DoubtfulTime(f"the clock has stepped, and showed {format_stamp(reading)} {shown}")
+
+    def _times(self, reading: int, lead: int) -> list[int]:
+        start = min([*self._stamps[:1], *(frames.stamp for frames in self.frames[:1])], default=0)
+        return self.clock.times(reading, start - STAMP_TOLERANCE, (self.now() or 0) + lead)
 
     def settled_until(self) -> int | None:
         """The time up to which no more keyframes will come."""
@@ -63,15 +102,15 @@ class Track:
             return None
         index = bisect_right(self._stamps, stamp + STAMP_TOLERANCE) - 1
         if index < 0 or stamp > end:
-            span = f"{format_stamp(self._stamps[0])} to {format_stamp(end - STAMP_TOLERANCE)}"
-            raise InputError(f"{format_stamp(stamp)} is not within {span}")
+            span = f"{self._format(self._stamps[0])} to {self._format(end - STAMP_TOLERANCE)}"
+            raise InputError(f"{self._format(stamp)} is not within {span}")
         keyframe = self.keyframes[index]
         following = self.keyframes[index + 1 : index + 2]
         unlinked = self.source != "odom" and following and following[0].starts
         if stamp > keyframe.stamp + STAMP_TOLERANCE and (
             unlinked or self._broken(keyframe.stamp, stamp - STAMP_TOLERANCE)
         ):
-            raise InputError(f"{format_stamp(stamp)} falls in a break in the odometry")
+            raise InputError(f"{self._format(stamp)} falls in a break in the odometry")
         return keyframe
 
     def place(self, keyframe: Keyframe, stamp: int) -> Place:
@@ -95,6 +134,9 @@ class Track:
         if pose is None and stamp > self.newest[0] - SECOND:
             return self.newest[1]
         return pose
+
+    def _format(self, stamp: int) -> str:
+        return format_stamp(self.clock.reading(stamp))
 
     def _broken(self, start: int, end: int) -> bool:
         """Whether a break in `odom` touches the time between two stamps."""

@@ -147,7 +147,7 @@ class Memory:
 
 
 class Rig(Pipeline):
-    def __init__(self, journal=None, config=None, **settings):
+    def __init__(self, journal=None, config=None, simulated=False, **settings):
         self.journal = journal or Memory()
         self.lines, self.ended = [], []
         super().__init__(
@@ -156,6 +156,7 @@ class Rig(Pipeline):
             self.journal,
             lambda level, text: self.lines.append(text),
             self.ended.append,
+            lambda: simulated,
         )
 
     def drive(self, route, start, end, rate=20, robot=0, **options):

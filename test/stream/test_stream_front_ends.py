@@ -10,6 +10,7 @@ from stream_kit import (
     flat,
     header,
     information,
+    line,
     make,
     ns,
     pose_message,
@@ -111,3 +112,73 @@ def test_slam_toolbox_events_date_the_nodes_and_the_graph_adds_the_closures():
     assert [keyframe.stamp for keyframe in rig.keyframes] == [ns(k) for k in range(1, 5)]
     assert_same_pose(rig.keyframes[0].pose, (5, 0, 0))
     assert (len(rig.written(records.Odometry)), len(rig.written(records.Closure))) == (3, 1)
+
+
+def rtabmap_message(seconds, poses, links):
+    weights = flat(1e4 * np.eye(6))
+    links = [
+        make("rtabmap_msgs/Link", parent, child, 0, pose_message(motion, "Transform"), weights)
+        for parent, child, motion in links
+    ]
+    ids, poses = np.array(list(poses), np.int32), list(map(pose_message, poses.values()))
+    unused = pose_message(line(0), "Transform")
+    return make("rtabmap_msgs/MapGraph", header(seconds), unused, ids, poses, links)
+
+
+STORED = {k: line(k - 1) for k in range(1, 52)}
+CORRIDOR = [(k, k + 1, line(1)) for k in range(1, 51)]
+
+
+def test_rtabmap_in_localisation_mode_says_where_the_robot_is():
+    rig = Rig(graph_type="rtabmap")
+    for cycle in range(3):
+        rig.drive(line, cycle + 0.05, cycle + 1)
+        present = {60 + cycle: (3.3 + cycle, 0.2, 0)}
+        rig.receive("graph", rtabmap_message(cycle + 1, STORED | present, CORRIDOR))
+        while rig.solver.work(0):  # no pose on the way there may pass for the robot's
+            corrected = rig.corrected()
+            assert not corrected.placed or corrected.pose[0] < 6
+        assert_same_pose(rig.corrected().pose, (3.3 + cycle, 0.2, 0), 1e-6)
+    corrected = rig.drive(line, 3.05, 4).corrected()
+    assert_same_pose(corrected.pose, (6.3, 0.2, 0), 1e-6)
+    assert corrected.placed and 1 < corrected.covariance[0, 0] < 1.5
+    assert len(rig.keyframes) == len(STORED)
+
+
+@pytest.mark.parametrize("joins", [0, 15])
+def test_a_parked_rtabmap_adds_no_keyframes(joins):
+    """It announces each node with its link, and then deletes the node but not the link."""
+    places = [0, 1, 2, *20 * [2.01], 2.15, 2.3, 3.3]
+    rig, kept, links = Rig(graph_type="rtabmap"), {}, []
+    for node, x in enumerate(places, 1):
+        links += [(last, node, line(x - kept[last][0])) for last in list(kept)[-1:]]
+        if node > joins:
+            rig.receive("graph", rtabmap_message(node, kept | {node: line(x)}, links))
+        if x != 2.01:
+            kept[node] = line(x)
+    assert [each.id for each in rig.keyframes] == list(kept)
+    assert [each.stamp for each in rig.keyframes[3:]] == [ns(24), ns(25), ns(26)]
+    assert rig.solved().result.poses[:, 0] == pytest.approx([0, 1, 2, 2.15, 2.3, 3.3])
+    assert rig.corrected().pose[0] == pytest.approx(3.3)
+
+
+def test_the_nodes_of_an_earlier_session_are_not_taken_for_the_present():
+    rig = Rig(graph_type="slam_toolbox")
+    for node in (10, 11, 12):
+        fields = (node, time(node), pose_message(line(0)), karto_edge(node - 1, node))
+        rig.receive("graph_event", make("slam_toolbox/NewNodeEvent", *fields))
+    rig.solver.work()
+    before = rig.corrected()
+    edges = [karto_edge(k, k + 1) for k in range(1, 5)]
+    rig.receive("graph", make("slam_toolbox/PoseGraph", header(13), [], edges))
+    rig.solver.work()
+    assert (len(rig.keyframes), rig.corrected().stamp) == (9, ns(12))
+    assert_same_pose(rig.corrected().pose, before.pose)
+
+
+def test_odometry_that_breaks_leaves_the_robot_unplaced_until_the_next_keyframe():
+    rig = Rig(graph_type="rtabmap").drive(line, 0, 5)
+    rig.receive("graph", rtabmap_message(5, {1: line(0), 2: line(5)}, [(1, 2, line(5))]))
+    rig.solver.work()
+    assert rig.corrected().placed
+    assert not rig.drive(lambda t: (t, 30, 0), 5.05, 6).corrected().placed
