@@ -36,7 +36,7 @@ def _allocates(method: Method) -> Method:
     """A failed allocation leaves the tables half changed, and compiled code trusts them."""
 
     @wraps(method)
-    def guarded(self: Backend, *arguments: Any, **options: Any) -> Any:
+    def guarded(self: Any, *arguments: Any, **options: Any) -> Any:
         if self._out_of_memory:
             raise BackendError("this Backend ran out of memory, and can no longer be used")
         try:

@@ -37,7 +37,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
         "--format",
         type=str.lower,
         choices=FORMATS,
-        help="whose matrices EDGE2 and EDGE3 records hold (default: judge by the content)",
+        help="whose matrices EDGE2, EDGE3 and ODOMETRY hold (default: judge by the content)",
     )
     parser.add_argument(
         "--skip-unsupported",

@@ -12,6 +12,7 @@ from robust_backend.stream.names import is_name
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.topics import (
     CLOSURE_ROLES,
+    GRAPH_ROLES,
     GRAPH_TYPES,
     ODOMETRY_TYPE,
     REFERENCE_TYPES,
@@ -73,7 +74,7 @@ def left_out(bag: Bag, wiring: Wiring, choices: Choices) -> list[str]:
 
 
 def _gives_edges(wanted: Input) -> bool:
-    return wanted.role in ("odometry_edge", "graph", "graph_event")
+    return wanted.role in ("odometry_edge", *GRAPH_ROLES)
 
 
 def _flag(role: str) -> str:
@@ -113,13 +114,17 @@ class _Finder:
         chosen = [
             topic for robot, topic in self._chosen.get(flag, ()) if robot in (wanted.robot, None)
         ]
-        if chosen:
-            chosen = [topic for topic in chosen if topic != LEAVE_OUT]
-            fitting = [topic for topic in chosen if self._topics[topic].type == wanted.type]
-            if flag != "graph" and fitting != chosen:
-                raise self.error(f"{_option(flag)} needs a topic of type {wanted.type}")
-            return fitting
         found = [topic for topic in self._topics if self._fits(topic, wanted)]
+        if chosen:
+            named = [topic for topic in chosen if topic != LEAVE_OUT]
+            fitting = [topic for topic in named if self._topics[topic].type == wanted.type]
+            if flag != "graph" and fitting != named:
+                raise self.error(f"{_option(flag)} needs a topic of type {wanted.type}")
+            if fitting or named != chosen:
+                return fitting
+            # A front-end with two topics was named by one of them. Prefer the other beside it.
+            spaces = {topic.rpartition("/")[0] for topic in named}
+            found = [topic for topic in found if topic.rpartition("/")[0] in spaces] or found
         if len(found) > 1 and not optional:
             unnamed = wanted.role == "odom" and not self._settings.robots
             hint = (

@@ -41,7 +41,8 @@ def check_new_bag(path: Path) -> None:
 def writing_bag(path: Path, latched: Collection[str] = ()) -> Iterator[Callable[[Timed], None]]:
     """Yield a function that writes a message. The bag appears only once it is complete.
 
-    A path that ends in `.mcap` or `.db3` becomes that one file, and any other a folder with MCAP.
+    A path that ends in `.mcap` or `.db3` becomes that one file, and any other a folder.
+    A folder holds sqlite3, the only storage that every ROS 2 distribution installs.
     """
     check_new_bag(path)
     path = path.resolve()
@@ -59,7 +60,7 @@ def writing_bag(path: Path, latched: Collection[str] = ()) -> Iterator[Callable[
 
     with scratch_folder(path.parent) as scratch:
         folder = scratch / path.name
-        storage = _SINGLE_FILES.get(path.suffix, StoragePlugin.MCAP)
+        storage = _SINGLE_FILES.get(path.suffix, StoragePlugin.SQLITE3)
         with Writer(folder, version=8, storage_plugin=storage) as writer:
             yield write
         single = path.suffix in _SINGLE_FILES and not path.is_dir()

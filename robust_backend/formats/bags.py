@@ -5,31 +5,30 @@ from __future__ import annotations
 import heapq
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rosbags import rosbag1, rosbag2
-from rosbags.interfaces import Connection, ConnectionExtRosbag1
-from rosbags.rosbag2.storage_mcap import McapReader
-from rosbags.rosbag2.storage_sqlite3 import Sqlite3Reader
-
 from robust_backend.errors import InputError
 from robust_backend.formats import cut_mcap
+from robust_backend.formats.bag_files import Part, Raw, open_mcap, open_ros1, open_sqlite
+from robust_backend.formats.bag_folders import METADATA, open_folder
 from robust_backend.formats.database_file import is_database
-from robust_backend.formats.message_types import known_types, type_name, types_of
+from robust_backend.formats.message_types import (
+    ROS1_ENCODING,
+    Connection,
+    known_types,
+    type_name,
+    types_of,
+)
 
 _ROS1_MAGIC = b"#ROSBAG"
-_METADATA = "metadata.yaml"
 _PART_SUFFIXES = (".mcap", ".db3", ".bag", ".active")
 _HINTS = {
     ".zstd": "; name the folder that holds it",
     **dict.fromkeys((".g2o", ".graph"), "; for a graph file, use `robust-backend solve`"),
 }
-
-Raw = tuple[Connection, int, bytes]
-"""A message's connection, the time at which it was recorded, and its bytes."""
 
 
 class Topic(NamedTuple):
@@ -39,21 +38,13 @@ class Topic(NamedTuple):
     messages: int
 
 
-class Part(NamedTuple):
-    """One file or folder of a recording."""
-
-    path: Path
-    connections: list[Connection]
-    messages: Callable[[list[Connection]], Iterator[Raw]]
-
-
 def is_bag(path: str | Path) -> bool:
     """Whether this is a folder, or a file of a kind that bags come in."""
     path = Path(path)
     if not path.is_file():
         return path.is_dir()
     by_content = _start_of(path).startswith((cut_mcap.MAGIC, _ROS1_MAGIC))
-    return by_content or path.name == _METADATA or is_database(path)
+    return by_content or path.name == METADATA or is_database(path)
 
 
 class Bag(ExitStack):
@@ -67,7 +58,7 @@ class Bag(ExitStack):
         self._parts: list[Part] = []
         try:
             for path in dict.fromkeys(map(Path, paths)):
-                self._open(path.parent if path.name == _METADATA else path)
+                self._open(path.parent if path.name == METADATA else path)
         except BaseException:
             self.close()
             raise
@@ -108,14 +99,15 @@ class Bag(ExitStack):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
         if not path.is_dir():
-            return self._open_file(path)
-        cause = f"it has no {_METADATA}, as when a recording is cut short"
-        if (path / _METADATA).exists():
+            return self._parts.append(self._open_file(path))
+        cause = f"it has no {METADATA}, as when a recording is cut short"
+        if (path / METADATA).exists():
             try:
-                return self._add(path, rosbag2.Reader(path))
+                with _naming_the_cause(path):
+                    return self._parts.append(open_folder(path, self, self._open_file))
             except InputError as error:
                 cause = str(error).removeprefix(f"{path}: ")
-                if "compression_mode: message" in (path / _METADATA).read_text("latin-1").lower():
+                if "compression_mode: message" in (path / METADATA).read_text("latin-1").lower():
                     raise
         self._open_loose_files(path, cause)
 
@@ -124,7 +116,7 @@ class Bag(ExitStack):
         before, failures = len(self._parts), []
         for file in files:
             try:
-                self._open_file(file)
+                self._parts.append(self._open_file(file))
             except InputError as error:
                 failures.append(str(error))
         if len(self._parts) == before:
@@ -133,44 +125,45 @@ class Bag(ExitStack):
             self.notes.append(f"{folder}: {cause}; its files were read one by one")
         self.notes += [f"{failure}; left out" for failure in failures]
 
-    def _open_file(self, path: Path) -> None:
-        start = _start_of(path)
+    def _open_file(self, path: Path) -> Part:
+        start, cut = _start_of(path), False
         if start.startswith(_ROS1_MAGIC):
-            self._add(path, rosbag1.Reader(path), "if it was cut short, run `rosbag reindex`")
+            read, hint = open_ros1, "if it was cut short, run `rosbag reindex`"
         elif is_database(path):
-            self._add(path, Sqlite3Reader(path), "it may be cut short, or a database for `solve`")
-        elif start != cut_mcap.MAGIC:
-            kind = "an MCAP, sqlite3 or ROS 1 bag" if start else "a bag: it is empty"
-            hint = _HINTS.get(path.suffix, "")
-            raise InputError(f"{path}: not {kind}{hint}")
-        elif not cut_mcap.is_cut(path):
-            self._add(path, McapReader(path))
+            read, hint = open_sqlite, "it may be cut short, or a database for `solve`"
+        elif start == cut_mcap.MAGIC:
+            cut = cut_mcap.is_cut(path)
+            read, hint = open_mcap, "it was cut short" * cut
         else:
-            mended: Any = cut_mcap.MendedPath(path)
-            self._add(path, McapReader(mended), "it was cut short", in_file_order=True)
+            kind = "an MCAP, sqlite3 or ROS 1 bag" if start else "a bag: it is empty"
+            raise InputError(f"{path}: not {kind}{_HINTS.get(path.suffix, '')}")
+        with _naming_the_cause(path, hint):
+            part = read(path, self)
+        if cut:
             self.notes.append(f"{path} was cut short; the messages before the cut were used")
-
-    def _add(self, path: Path, reader: Any, hint: str = "", *, in_file_order: bool = False) -> None:
-        try:
-            reader.open()
-        except Exception as error:  # damaged bytes fail in many ways
-            hint = f"; {hint}" if hint else ""
-            raise InputError(f"{path}: cannot be read ({_one_line(error)}){hint}") from None
-        self.callback(reader.close)
-        read = reader.messages_scan if in_file_order else reader.messages
-        self._parts.append(Part(path, list(reader.connections), read))
+        return part
 
     def _read(self, part: Part, topics: Collection[str]) -> Iterator[Raw]:
-        connections = [each for each in part.connections if each.topic in topics]
         try:
-            if connections:
-                yield from part.messages(connections)
+            if any(each.topic in topics for each in part.connections):
+                yield from part.messages(topics)
         except Exception as error:
             note = (
                 f"{part.path} is damaged ({_one_line(error)}); the messages before that were used"
             )
             if note not in self.notes:
                 self.notes.append(note)
+
+
+@contextmanager
+def _naming_the_cause(path: Path, hint: str = "") -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # damaged bytes fail in many ways
+        hint = f"; {hint}" if hint else ""
+        raise InputError(f"{path}: cannot be read ({_one_line(error)}){hint}") from None
 
 
 def as_cdr(connection: Connection, data: bytes) -> bytes:
@@ -181,7 +174,7 @@ def as_cdr(connection: Connection, data: bytes) -> bytes:
 
 
 def _is_ros1(connection: Connection) -> bool:
-    return isinstance(connection.ext, ConnectionExtRosbag1)
+    return connection.encoding == ROS1_ENCODING
 
 
 def _start_of(path: Path) -> bytes:

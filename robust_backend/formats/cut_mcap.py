@@ -27,21 +27,12 @@ def is_cut(path: Path) -> bool:
         return stream.read() != MAGIC
 
 
-class MendedPath:
-    """As much of a path as the MCAP reader uses."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def __str__(self) -> str:
-        return str(self._path)
-
-    def open(self, mode: str = "rb") -> io.BufferedReader:
-        """The mended file."""
-        stream = self._path.open("rb")
-        stream.seek(len(MAGIC))
-        length = _end_of_whole_records(stream)
-        return io.BufferedReader(_Joined(stream, length, _rest_of_chunk(stream, length) + _FOOTER))
+def mended(path: Path) -> io.BufferedReader:
+    """The file as it would be if its recording had ended before the cut."""
+    stream = path.open("rb")
+    stream.seek(len(MAGIC))
+    length = _end_of_whole_records(stream)
+    return io.BufferedReader(_Joined(stream, length, _rest_of_chunk(stream, length) + _FOOTER))
 
 
 def _end_of_whole_records(stream: BinaryIO) -> int:

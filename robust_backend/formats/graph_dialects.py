@@ -12,11 +12,11 @@ from ..geometry import arrays, conventions
 from ..graph import Kind
 from .graph_records import EDGES, LAYOUTS, PRIORS, VERTICES, GraphFile, Table
 
-FORMATS = ("g2o", "toro", "isam")
+FORMATS = ("g2o", "toro", "isam", "gtsam")
 
-_FORMAT_OF_TAG = {"EDGE": "toro", "ODOMETRY": "isam", "CONSTRAINT2": "isam"}
+_FORMAT_OF_TAG = {"EDGE": "toro", "CONSTRAINT2": "isam"}
 _SHARED_TAGS = ("EDGE2", "EDGE3")
-_ISAM_TAGS = {"ODOMETRY", "CONSTRAINT2", "POSE3D_INIT", "SOLVE", "EDGE3_INIT", "EDGE3_TRUE"}
+_ISAM_TAGS = {"CONSTRAINT2", "POSE3D_INIT", "SOLVE", "EDGE3_INIT", "EDGE3_TRUE"}
 _CLEAR_LEAD = 0.25  # in the share of edges whose matrix makes sense
 
 
@@ -39,10 +39,13 @@ def vertices_of(file: GraphFile) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def edges_of(file: GraphFile, format: str | None, notes: list[str]) -> Iterator[Edges]:
-    """The edges and priors, for each kind of record. `format` decides on EDGE2 and EDGE3."""
+    """The edges and priors, for each kind of record. `format` decides on tags that tools share."""
     for tag, table in file.tables.items():
         if tag in _SHARED_TAGS:
             yield _relative_edges(tag, table, format or _recognise(file, tag, notes))
+        elif tag == "ODOMETRY":
+            chosen = format if format in ("isam", "gtsam") else _isam_or_gtsam(file, tag, notes)
+            yield _relative_edges(tag, table, chosen)
         elif tag in EDGES:
             yield _relative_edges(tag, table, _FORMAT_OF_TAG.get(tag, "g2o"))
         elif tag == "EDGE_SE3_PRIORVEC":
@@ -81,11 +84,25 @@ def _relative_edges(tag: str, table: Table, format: str) -> Edges:
     measurements, numbers = _split(tag, table)
     if format == "isam":
         information = conventions.information_from_isam(numbers, measurements)
-    elif format == "toro" or tag == "EDGE3":  # g2o reads EDGE3 as TORO does
+    elif format == "gtsam" and tag != "EDGE3":
+        information = _information_from_gtsam(numbers)
+    elif format == "toro" or tag == "EDGE3":  # g2o and GTSAM read EDGE3 as TORO does
         information = conventions.information_from_toro(numbers, measurements)
     else:
         information = conventions.information_from_g2o(numbers)
     return _edges(table, measurements, information, Kind.CLOSURE)
+
+
+def _information_from_gtsam(numbers: np.ndarray) -> np.ndarray:
+    """From a covariance's upper triangle, or from a diagonal one in TORO's order."""
+    covariance = conventions.from_upper_triangle(numbers)
+    as_toro = ~numbers[:, [1, 4, 5]].any(axis=1)
+    covariance[as_toro] = numbers[as_toro][:, [0, 2, 3], None] * np.eye(3)
+    covariance, conditions = conventions.repair(covariance)
+    usable = conditions != conventions.Condition.UNUSABLE
+    information = np.zeros_like(covariance)
+    information[usable] = np.linalg.inv(covariance[usable])
+    return information
 
 
 def _recognise(file: GraphFile, tag: str, notes: list[str]) -> str:
@@ -101,9 +118,11 @@ def _recognise(file: GraphFile, tag: str, notes: list[str]) -> str:
     roots = np.einsum("kii->ki", conventions.from_upper_triangle(numbers))
     fits_isam = np.mean((roots > 0).all(axis=1))
     if tag == "EDGE2" and abs(fits_toro - fits_isam) > _CLEAR_LEAD:
-        return "toro" if fits_toro > fits_isam else "isam"
+        return "toro" if fits_toro > fits_isam else _isam_or_gtsam(file, tag, notes)
     if _ISAM_TAGS & {*file.tables, *file.skipped}:
         return "isam"
+    if "ODOMETRY" in file.tables:
+        return _isam_or_gtsam(file, "ODOMETRY", [])
     doubt = f"{file.path}:{table.lines[0]}: {tag} may be TORO's (information) or iSAM's (its root)"
     if tag == "EDGE2":  # their orders differ, so a wrong guess would scramble the axes
         raise InputError(f"{doubt}; say which with --format toro or --format isam")
@@ -112,6 +131,23 @@ def _recognise(file: GraphFile, tag: str, notes: list[str]) -> str:
         return "toro"
     notes.append(f"{doubt}. Read as iSAM, since there are no vertices; else use --format toro.")
     return "isam"
+
+
+def _isam_or_gtsam(file: GraphFile, tag: str, notes: list[str]) -> str:
+    """Whether 2D edges hold iSAM's root of the information, or GTSAM's covariance.
+
+    The heading's entry tells: read the wrong way, it gives a sigma of more than a radian.
+    """
+    numbers = _split(tag, file.tables[tag])[1]
+    headings = np.where(numbers[:, 5] == 0, numbers[:, 3], numbers[:, 5])
+    headings = headings[headings > 0]
+    if _ISAM_TAGS & {*file.tables, *file.skipped} or not len(headings) or np.median(headings) >= 1:
+        return "isam"
+    notes.append(
+        f"{file.path}: {tag} was read as GTSAM's (covariance), since as iSAM's (the root of the "
+        "information) its sigmas would exceed a radian; else use --format isam."
+    )
+    return "gtsam"
 
 
 def _position_priors(tag: str, table: Table) -> Edges:

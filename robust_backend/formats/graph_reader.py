@@ -30,9 +30,9 @@ def read_graph(
 ) -> Graph:
     """Read one g2o, TORO or iSAM file, or several that share their ids, as one graph.
 
-    The format is known from the content. `format` (`g2o`, `toro` or `isam`) settles what the
-    matrices of EDGE2 and EDGE3 records mean. Records that are not of a pose graph are an
-    InputError, unless `skip_unsupported` is set. Whatever was skipped or repaired is logged as a
+    The format is known from the content. `format` (`g2o`, `toro`, `isam` or `gtsam`) settles what
+    the matrices of EDGE2, EDGE3 and ODOMETRY records mean. Records that are not of a pose graph are
+    an InputError, unless `skip_unsupported` is set. Whatever was skipped or repaired is logged as a
     warning and listed in the graph's `notes`. `progress` is told the bytes read and their total.
     """
     check_type("format", format, str | None, "text")

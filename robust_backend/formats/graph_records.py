@@ -14,6 +14,7 @@ from ..errors import InputError
 from .text import COMMENT_MARKS, check_size, parse_rows, quoted, read_blocks, split_row
 
 _LARGE_FILE = 30 * 10**6  # bytes; from here on the compiled scanner repays loading numba
+_MATRIX_ENTRIES = {2: 6, 3: 21}  # by dimension
 
 
 class Layout(NamedTuple):
@@ -73,6 +74,7 @@ class GraphFile:
     path: Path
     tables: dict[str, Table] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
+    lacks_matrix: dict[str, bool] = field(default_factory=dict)  # as each tag's first records do
 
 
 def read_records(path: Path, skip_unsupported: bool, advance: Callable[[int], None]) -> GraphFile:
@@ -82,13 +84,17 @@ def read_records(path: Path, skip_unsupported: bool, advance: Callable[[int], No
     pieces: dict[str, list[Table]] = defaultdict(list)
     length = 0
     for lines, text in read_blocks(path):
-        tables = _scan_block(lines, text, list(pieces)) if large and pieces else None
+        plain = large and pieces and not any(file.lacks_matrix.values())
+        tables = _scan_block(lines, text, list(pieces)) if plain else None
         for tag, table in (tables or _parse_block(file, lines, text, skip_unsupported)).items():
             pieces[tag].append(table)
         length += len(text)
         advance(length)
     for tag in list(pieces):
         file.tables[tag] = Table(*map(np.concatenate, zip(*pieces.pop(tag))))
+        if file.lacks_matrix[tag] and len(file.tables[tag].lines) == 1:
+            line = file.tables[tag].lines[0]
+            raise InputError(f"{path}:{line}: the only {tag} has no matrix, so it may be cut short")
     return file
 
 
@@ -112,7 +118,7 @@ def _parse_block(
     tables = {}
     for tag, (numbers, rows) in _group_by_tag(lines, text).items():
         if tag in LAYOUTS:
-            tables[tag] = _parse(file.path, tag, numbers, rows)
+            tables[tag] = _parse(file, tag, numbers, rows)
         elif tag in ANNOTATIONS or (skip_unsupported and _looks_like_tag(tag)):
             file.skipped[tag] += len(rows)
         else:
@@ -140,15 +146,23 @@ def _group_by_tag(lines: range, text: str) -> dict[str, tuple[list[int], list[st
     return groups
 
 
-def _parse(path: Path, tag: str, numbers: list[int], rows: list[str]) -> Table:
+def _parse(file: GraphFile, tag: str, numbers: list[int], rows: list[str]) -> Table:
     if tag == "FIX":  # any number of ids
         listed = [(n, word) for n, row in zip(numbers, rows) for word in split_row(row) or [""]]
         numbers, rows = [number for number, _ in listed], [word for _, word in listed]
     if tag == "EDGE3":  # the matrix may be left out
         rows = [_with_matrix(split_row(row)) for row in rows]
     layout = LAYOUTS[tag]
-    ids, values = parse_rows(path, numbers, rows, tag, layout.ids, layout.values)
-    return Table(np.array(numbers), ids, values)
+    if tag not in file.lacks_matrix:
+        file.lacks_matrix[tag] = tag in EDGES and _all_lack_matrix(layout, rows)
+    missing = _MATRIX_ENTRIES[layout.dimension] if file.lacks_matrix[tag] else 0
+    ids, values = parse_rows(file.path, numbers, rows, tag, layout.ids, layout.values - missing)
+    return Table(np.array(numbers), ids, np.pad(values, ((0, 0), (0, missing))))
+
+
+def _all_lack_matrix(layout: Layout, rows: list[str]) -> bool:
+    length = layout.ids + layout.values - _MATRIX_ENTRIES[layout.dimension]
+    return len(split_row(rows[0])) == length and all(len(split_row(row)) <= length for row in rows)
 
 
 def _with_matrix(words: list[str]) -> str:

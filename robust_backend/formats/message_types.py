@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rosbags.interfaces import Connection, MessageDefinitionFormat
 from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
-from rosbags.typesys.store import Typestore
 
+if TYPE_CHECKING:
+    from rosbags.typesys.store import Typestore
+
+ROS1_ENCODING = "ros1msg"
+_MSG_ENCODINGS, _IDL_ENCODINGS = ("ros2msg", ROS1_ENCODING), ("ros2idl", "omgidl")
 _HEADER = "std_msgs/Header header"
 _POSE = "geometry_msgs/Pose"
 FRONT_END_FIELDS = {
@@ -46,6 +49,16 @@ _FORMER_NAMES = {
 _IDL_SEPARATOR = 80 * "=" + "\nIDL: "
 
 
+class Connection(NamedTuple):
+    """A topic in one file of a bag. `encoding` names the language of its type's `definition`."""
+
+    topic: str
+    msgtype: str
+    msgcount: int
+    encoding: str = ""
+    definition: str = ""
+
+
 def type_name(connection: Connection) -> str:
     """The type, under today's name of its package."""
     return _FORMER_NAMES.get(connection.msgtype, connection.msgtype)
@@ -62,16 +75,15 @@ def known_types() -> Typestore:
 
 def types_of(connection: Connection) -> Typestore:
     """The layouts with which to read one connection. Other topics' definitions do not matter."""
-    definition = connection.msgdef
-    if definition.format == MessageDefinitionFormat.NONE or not definition.data.strip():
-        return known_types()
-    return _embedded(connection.msgtype, definition.format, definition.data)
+    if connection.encoding in _MSG_ENCODINGS + _IDL_ENCODINGS and connection.definition.strip():
+        return _embedded(connection.msgtype, connection.encoding, connection.definition)
+    return known_types()
 
 
 @cache
-def _embedded(name: str, form: MessageDefinitionFormat, text: str) -> Typestore:
+def _embedded(name: str, encoding: str, text: str) -> Typestore:
     types: dict[str, Any] = {}
-    if form == MessageDefinitionFormat.MSG:
+    if encoding in _MSG_ENCODINGS:
         types = get_types_from_msg(text, name)
     else:
         for section in text.split(_IDL_SEPARATOR)[1:] or [f"\n{text}"]:

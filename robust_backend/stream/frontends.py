@@ -37,7 +37,6 @@ _KIMERA_ROLES = {0: "odometry_edge", 1: "loop_closure", 3: "loop_closure"}  # 3:
 _RTABMAP_ROLES = {0: "odometry_edge", 6: "merged", **dict.fromkeys((1, 2, 3, 4), "loop_closure")}
 # RTAB-Map deletes a node within 0.1 m and 0.1 rad of the last on each axis, after announcing it.
 _RTABMAP_STILL = 0.2
-GRAPH_ROLES = ("graph", "graph_event")
 
 
 class Link(NamedTuple):

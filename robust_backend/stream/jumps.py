@@ -13,7 +13,7 @@ from robust_backend.errors import InputError
 from robust_backend.geometry import compose
 from robust_backend.stream import chain, records
 from robust_backend.stream.closures import parse_constraint
-from robust_backend.stream.frontends import GRAPH_ROLES, read_graph_message
+from robust_backend.stream.frontends import read_graph_message
 from robust_backend.stream.ledger import Ledger
 from robust_backend.stream.names import parse_name
 from robust_backend.stream.poses import (
@@ -27,6 +27,7 @@ from robust_backend.stream.poses import (
     read_pose,
     read_stamp,
 )
+from robust_backend.stream.topics import GRAPH_ROLES
 from robust_backend.stream.track import STAMP_TOLERANCE, Track
 
 _STEP_DURATION = SECOND // 10  # the time that is taken to have passed during a step back

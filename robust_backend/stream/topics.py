@@ -15,6 +15,7 @@ REFERENCE_TYPES = {
     "imu": "sensor_msgs/msg/Imu",
     "pose_prior": "geometry_msgs/msg/PoseWithCovarianceStamped",
 }
+GRAPH_ROLES = ("graph", "graph_event")
 GRAPH_TYPES = {
     "pose_graph_tools": {"graph": "pose_graph_tools_msgs/msg/PoseGraph"},
     "rtabmap": {"graph": "rtabmap_msgs/msg/MapGraph"},

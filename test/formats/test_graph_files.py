@@ -138,6 +138,41 @@ def test_missing_and_oversized_files_are_refused_before_any_is_read(tmp_path):
     large.unlink()
 
 
+@pytest.mark.parametrize(
+    ("line", "format", "sigmas"),
+    [
+        ("ODOMETRY 0 1 1 0 0 1e-4 0 0 4e-4 0 9e-6", None, [0.01, 0.02, 0.003]),
+        ("ODOMETRY 0 1 1 0 0 1e-4 0 4e-4 9e-6 0 0", None, [0.01, 0.02, 0.003]),
+        ("ODOMETRY 0 1 1 0 1 4 1 0 9 0 0.01", None, [2, 3, 0.1]),
+        ("EDGE2 0 1 1 0 0 1e-4 0 0 4e-4 0 9e-6", None, [0.01, 0.02, 0.003]),
+        ("ODOMETRY 0 1 1 0 0 100 0 0 50 0 200", None, [0.01, 0.02, 0.005]),
+        ("ODOMETRY 0 1 1 0 0 0.5 0 0 0.5 0 0.25", "isam", [2, 2, 4]),
+        ("ODOMETRY 0 1 1 0 0 0.5 0 0 0.5 0 0.25\nSOLVE", None, [2, 2, 4]),
+        ("ODOMETRY 0 1 1 0 0 4 0 0 9 0 4", "gtsam", [2, 3, 2]),
+    ],
+)
+def test_gtsams_covariances_are_told_from_isams_roots(read, line, format, sigmas):
+    graph = read(line, format=format)
+    np.testing.assert_allclose(np.diag(np.linalg.inv(graph.information[0])) ** 0.5, sigmas)
+
+
+@pytest.mark.parametrize(
+    ("tag", "motion"),
+    [("EDGE_SE2", "1 2 0"), ("EDGE2", "1 2 0"), ("EDGE_SE3:QUAT", "1 2 0 0 0 0 1")],
+)
+def test_edges_may_all_lack_information_but_a_cut_line_is_an_error(read, tag, motion):
+    bare = "".join(f"{tag} {k} {k + 1} {motion}\n" for k in range(3))
+    graph = read(bare)
+    assert graph.measurements[:, :2].tolist() == 3 * [[1, 2]]
+    assert np.isnan(graph.information).all() and "zero or missing" in graph.notes[0]
+    with pytest.raises(InputError, match=":3: "):
+        read(bare[:-3])
+    with pytest.raises(InputError, match=":1: "):
+        read(bare.partition("\n")[0])
+    with pytest.raises(InputError, match=":7: EDGE_SE2 takes 11 numbers, not 5"):
+        read(CLEAN + "EDGE_SE2 2 3 1 0 0")
+
+
 def test_the_first_edge_between_consecutive_ids_is_odometry(read):
     top = 2**64 - 1
     graph = read(edges((5, 4), (4, 5), (0, 1), (0, 1), (1, 4), (top - 1, top), (top, 0), (3, 3)))

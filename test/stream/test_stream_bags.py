@@ -2,15 +2,17 @@
 
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
+from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 from stream_kit import Rig, circle, closure_on, decode, fix, line, ns, odom
 from test_stream_database import execute
-from test_stream_front_ends import MAKERS
+from test_stream_front_ends import MAKERS, karto_event, slam_toolbox
 
 from robust_backend.cli.main import main
 from robust_backend.config import Config
@@ -132,8 +134,7 @@ def test_several_candidates_are_listed_and_one_can_be_chosen(tmp_path):
 
 
 def test_an_mcap_cut_anywhere_gives_its_first_messages_or_says_why(tmp_path):
-    folder = write(tmp_path / "a", run(seconds=200))
-    (folder / "metadata.yaml").unlink()
+    folder = write(tmp_path / "a/a.mcap", run(seconds=200)).parent
     whole, counts = (folder / "a.mcap").read_bytes(), []
     for size in (5, 20, 300, 50_000, 1_100_000, 1_300_000, len(whole) - 9):
         (folder / "a.mcap").write_bytes(whole[:size])
@@ -188,6 +189,67 @@ def test_front_ends_are_found_even_in_bags_with_no_definitions(tmp_path, graph_t
         np.array([[0, 0], [1, 0], [1, 1], [0, 1]]), abs=1e-6
     )
     assert result.kinds.tolist() == [0, 0, 0, 1]
+
+
+def mcap_with_strange_topic(path, encoding):
+    with path.open("wb") as stream:
+        writer = McapWriter(stream)
+        writer.start("ros2")
+        text = known_types().generate_msgdef("nav_msgs/msg/Odometry", ros_version=2)[0].encode()
+        ours = writer.register_schema("nav_msgs/msg/Odometry", "ros2msg", text)
+        theirs = writer.register_schema("nav/action/Go_FeedbackMessage", encoding, b"")
+        channels = {name: writer.register_channel(name, "cdr", ours) for name in TOPICS}
+        for schema in (theirs, 0):
+            writer.add_message(writer.register_channel(f"/go{schema}", "json", schema), 1, b"1", 1)
+        for stamp, topic, _, data in run():
+            writer.add_message(channels[topic], stamp, data, stamp)
+        writer.finish()
+    return path
+
+
+TOPICS = ("/wheel/odom", "/matches")
+
+
+@pytest.mark.parametrize("encoding", ["unknown", "", "protobuf"])
+def test_a_topic_with_no_definition_harms_no_other(tmp_path, encoding):
+    folder = write(tmp_path / "a", sorted([*run(), timed("/gps", fix(1, (1.0, 2.0, 3.0)))]))
+    execute(
+        f"UPDATE message_definitions SET encoding = '{encoding}', encoded_message_definition = ''"
+    )(folder / "a.db3")
+    whole = mcap_with_strange_topic(tmp_path / "b.mcap", encoding)
+    (tmp_path / "cut.mcap").write_bytes(whole.read_bytes()[:-20])
+    expected = list(bag_messages(write(tmp_path / "plain.mcap", run())))
+    for path in (folder, folder / "a.db3", whole, tmp_path / "cut.mcap"):
+        assert sorted(bag_messages(path)) == sorted(expected)
+    assert len(expected) == len(run())
+
+
+def test_a_written_folder_needs_only_what_humble_installs(tmp_path):
+    metadata = (write(tmp_path / "a", run(seconds=1)) / "metadata.yaml").read_text()
+    assert re.search(r"storage_identifier: (\w+)", metadata)[1] == "sqlite3"
+    assert "offered_qos_profiles: ''" in metadata  # a text, where later versions have a list
+
+
+@pytest.mark.parametrize("named", [[], ["/slam/pose_graph"], ["/slam/new_node_event"]])
+def test_naming_one_topic_of_slam_toolbox_brings_the_other(tmp_path, named):
+    messages = [
+        *(timed("/slam/new_node_event", karto_event(k), ns(k)) for k in range(1, 5)),
+        timed("/slam/pose_graph", slam_toolbox(4)),
+    ]
+    solution, _ = replayed(write(tmp_path / "a", messages), choices={"graph": named})
+    assert solution.stamps.tolist() == [ns(k) for k in range(1, 5)]
+    assert solution.result.kinds.tolist() == [0, 0, 0, 1]
+
+
+def test_a_recording_of_a_restarted_simulator_keeps_each_graph(tmp_path):
+    start = -ns(0) // 10**9
+    runs = [(k / 10, circle(k / 10)) for k in range(3, 50)] + [
+        (k / 9, line(k / 9)) for k in range(19)
+    ]
+    messages = [timed("odom", odom(start + t, pose), ns(k)) for k, (t, pose) in enumerate(runs)]
+    with Bag([write(tmp_path / "a", messages)]) as bag:
+        solutions = replay(bag, wire(bag, StreamConfig(), {}), Config())
+    assert [len(each.stamps) for each in solutions] == [8, 4]
 
 
 def test_with_no_closures_the_path_is_the_odometry_and_bad_bytes_are_counted(tmp_path):

@@ -56,6 +56,11 @@ def karto_edge(parent, child):
     return make("slam_toolbox/GraphEdge", parent, child, pose_message(STEP), on_source_axes)
 
 
+def karto_event(node):
+    edge = karto_edge(node - 1, node) if node > 1 else karto_edge(0, 0)
+    return make("slam_toolbox/NewNodeEvent", node, time(node), pose_message((5, 0, 0)), edge)
+
+
 def slam_toolbox(count):
     edges = [karto_edge(*ends) for ends in SQUARE[:count]]
     return make("slam_toolbox/PoseGraph", header(count + 1), [], edges)
@@ -105,9 +110,8 @@ def test_rtabmap_links_that_add_no_motion_are_left_out():
 
 def test_slam_toolbox_events_date_the_nodes_and_the_graph_adds_the_closures():
     rig = Rig(graph_type="slam_toolbox")
-    for node, ends in enumerate([(0, 0), *SQUARE[:3]], 1):
-        fields = (node, time(node), pose_message((5, 0, 0)), karto_edge(*ends))
-        rig.receive("graph_event", make("slam_toolbox/NewNodeEvent", *fields))
+    for node in range(1, 5):
+        rig.receive("graph_event", karto_event(node))
     rig.receive("graph", slam_toolbox(4))
     assert [keyframe.stamp for keyframe in rig.keyframes] == [ns(k) for k in range(1, 5)]
     assert_same_pose(rig.keyframes[0].pose, (5, 0, 0))
@@ -165,8 +169,7 @@ def test_a_parked_rtabmap_adds_no_keyframes(joins):
 def test_the_nodes_of_an_earlier_session_are_not_taken_for_the_present():
     rig = Rig(graph_type="slam_toolbox")
     for node in (10, 11, 12):
-        fields = (node, time(node), pose_message(line(0)), karto_edge(node - 1, node))
-        rig.receive("graph_event", make("slam_toolbox/NewNodeEvent", *fields))
+        rig.receive("graph_event", karto_event(node))
     rig.solver.work()
     before = rig.corrected()
     edges = [karto_edge(k, k + 1) for k in range(1, 5)]
