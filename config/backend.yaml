@@ -34,7 +34,7 @@
     learn_noise: true       # estimate how far the stated covariances are off
 
     # ---- Outputs ----
-    publish_tf: true        # map to odom
+    publish_tf: auto        # map to odom: true, false, or auto for true unless there is a graph_type
     tf_rate: 50.0           # per second
     transform_tolerance: 0.2  # seconds by which the transform is dated ahead
     publish_rate: 5.0       # the most per second for the path, the tables and the markers

@@ -62,7 +62,8 @@ class Backend:
     def __init__(
         self, dimension: int = 3, config: Config | None = None, *, odometry_scale_known: bool = True
     ) -> None:
-        if not isinstance(dimension, Real) or dimension not in (2, 3):
+        check_type("dimension", dimension, Real, "2 or 3")
+        if dimension not in (2, 3):
             raise InputError(f"dimension must be 2 or 3, not {dimension!r}")
         check_type("config", config, Config | None, "a Config")
         check_type("odometry_scale_known", odometry_scale_known, Integral | np.bool_, "a bool")
@@ -177,7 +178,8 @@ class Backend:
     ) -> int:
         """Offer the world position of the body's point `offset`. The information may lack rank."""
         i = _checked_id(i)
-        if not isinstance(kind, Integral) or kind not in (Kind.PRIOR, Kind.GNSS):
+        check_type("kind", kind, Integral, "a Kind")
+        if kind not in (Kind.PRIOR, Kind.GNSS):
             raise InputError(f"a position's kind must be PRIOR or GNSS, not {kind!r}")
         side, pose, full = (
             self.dimension,

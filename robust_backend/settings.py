@@ -82,15 +82,17 @@ def _nearest(key: str, known: Iterable[str], cutoff: float) -> str | None:
 
 def _convert_entries(classes: Sequence[type], entries: Iterable[_Entry]) -> dict[str, Any]:
     types = {key: kind for cls in classes for key, kind in field_types(cls).items()}
-    worded = {f.name for cls in classes for f in dataclasses.fields(cls) if f.metadata["choices"]}
+    choices = {f.name: f.metadata["choices"] for cls in classes for f in dataclasses.fields(cls)}
     values = {}
     for place, key, text in entries:
         if key.partition(".")[0] in KEYS_OF_ROS:
             continue
         if key not in types:
             raise InputError(f"{place}: {describe_unknown_key(key, types)}")
-        if key in worded and isinstance(text, str):
+        if choices[key] and isinstance(text, str):
             text = text.lower()  # one of a few choices, so `Huber` can only mean `huber`
+            if "true" in choices[key]:
+                text = str(_BOOLEANS.get(text, text)).lower()
         try:
             values[key] = _convert(text, types[key])
         except ValueError as error:

@@ -22,6 +22,7 @@ from robust_backend.errors import InputError
 from robust_backend.ros.compatibility import (
     CALLBACKS_GET_MESSAGE_INFO,
     SubscriptionEventCallbacks,
+    take_waiting,
 )
 from robust_backend.ros.parameters import overrides_of
 from robust_backend.stream.topics import Input
@@ -116,9 +117,7 @@ class Channel:
         """Pass on one waiting message of each subscription. False if there was none."""
         found = False
         for index, subscription in enumerate(self._subscriptions):
-            with subscription.handle:
-                taken = subscription.handle.take_message(self.message_class, True)
-            if taken is not None:
+            if (taken := take_waiting(subscription)) is not None:
                 found = True
                 self._arrive(index, *taken)
         return found

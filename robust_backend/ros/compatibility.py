@@ -20,9 +20,22 @@ __all__ = [
     "PublisherEventCallbacks",
     "SubscriptionEventCallbacks",
     "message_class",
+    "take_waiting",
 ]
 
 CALLBACKS_GET_MESSAGE_INFO = hasattr(Subscription, "CallbackType")  # not on Humble
+
+
+def take_waiting(subscription: Any) -> tuple[bytes, Any] | None:
+    """A waiting message and its information, ahead of the executor.
+
+    rclpy has no public way. Where this one has gone, the executor delivers every message.
+    """
+    try:
+        with subscription.handle:
+            return subscription.handle.take_message(subscription.msg_type, True)
+    except (AttributeError, TypeError):
+        return None
 
 
 def message_class(name: str) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 
 from rclpy.node import Node
 
@@ -11,8 +12,9 @@ from robust_backend.ros.channel import Channel
 from robust_backend.ros.inbox import Inbox
 from robust_backend.ros.problems import Findings
 from robust_backend.stream.status import ERROR, WARN
+from robust_backend.stream.topics import GRAPH_ROLES
 
-_MOTION = ("odom", "odometry_edge", "graph", "graph_event")  # a robot needs one of these
+_MOTION = ("odom", "odometry_edge", *GRAPH_ROLES)  # a robot needs one of these
 _STEADY = ("odom", "fix", "imu")  # these never pause, even on a parked robot
 
 
@@ -21,13 +23,22 @@ def check_connections(node: Node, inbox: Inbox, timeout: float) -> Findings:
     channels = inbox.channels
     problems = [(ERROR, text) for channel in channels for text in channel.mismatches()]
     problems += [
-        (WARN, f"{source.topic} is not read: install {source.type.partition('/')[0]}")
+        (WARN, f"{source.topic} is not read: {_remedy(source.type)}")
         for source in inbox.unavailable
     ]
     problems += [(WARN, text) for text in _silences(node, channels, timeout)]
     values = {channel.topic: str(channel.received) for channel in channels}
     values["undecodable messages"] = str(sum(channel.unreadable for channel in channels))
     return Findings("connections", problems, "Listening", values)
+
+
+def _remedy(message_type: str) -> str:
+    package, _, name = message_type.split("/")
+    if find_spec(package) is None:
+        return f"install {package}"
+    return (
+        f"this release of {package} has no {name} message. See docs/front-ends.md for one that has"
+    )
 
 
 def _silences(node: Node, channels: Sequence[Channel], timeout: float) -> Iterator[str]:

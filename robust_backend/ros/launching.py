@@ -13,18 +13,15 @@ from launch_ros.actions import Node
 from launch_ros.substitutions import ExecutableInPackage
 
 from robust_backend.errors import InputError
+from robust_backend.stream.topics import CLOSURE_ROLES, GRAPH_ROLES, REFERENCE_TYPES
 
 PACKAGE = "robust_backend"
 TOPICS = (
     "odom",
     "odometry_edge",
-    "loop_closure",
-    "trusted_closure",
-    "vetoed_closure",
-    "fix",
-    "imu",
-    "pose_prior",
-    "graph",
+    *CLOSURE_ROLES,
+    *REFERENCE_TYPES,
+    *GRAPH_ROLES,
     "/tf",
     "/tf_static",
 )

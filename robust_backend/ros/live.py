@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from nav_msgs.msg import Odometry
+from rclpy.node import Node
 
 from robust_backend.ros.compatibility import message_class
 from robust_backend.ros.problems import Findings, Problem
 from robust_backend.ros.publishers import Publishers
 from robust_backend.ros.settings import NodeConfig
+from robust_backend.ros.tf_watch import TransformWatch
 from robust_backend.ros.transform_clock import TransformClock
 from robust_backend.stream import outputs
 from robust_backend.stream.correction import Corrected
@@ -19,7 +21,7 @@ from robust_backend.stream.pipeline import Pipeline
 from robust_backend.stream.poses import SECOND
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.status import ERROR, WARN
-from robust_backend.stream.topics import output_topic
+from robust_backend.stream.topics import input_topic, output_topic
 
 _NO_TF = "tf2_msgs is not installed, so /tf is not published. Everything else works"
 
@@ -30,6 +32,7 @@ class _Robot:
     clock: TransformClock
     frame: str | None = None  # of its odometry
     was_placed: bool = False
+    has_odom: bool = False
     last_keyframe: Any = None  # as last published, when there is no `odom` to correct
 
 
@@ -37,7 +40,12 @@ class LiveOutputs:
     """Applies the newest correction to the newest odometry, on the executor's thread."""
 
     def __init__(
-        self, publishers: Publishers, pipeline: Pipeline, stream: StreamConfig, settings: NodeConfig
+        self,
+        node: Node,
+        publishers: Publishers,
+        pipeline: Pipeline,
+        stream: StreamConfig,
+        settings: NodeConfig,
     ) -> None:
         self._pipeline = pipeline
         self._map_frame = stream.map_frame
@@ -49,15 +57,25 @@ class LiveOutputs:
             for robot in range(stream.robot_count)
         ]
         message = message_class("tf2_msgs/msg/TFMessage")
-        self._lacks_tf = settings.publish_tf and message is None
-        self._tf = publishers.stream(message, "/tf") if settings.publish_tf and message else None
+        left_to_front_end = settings.publish_tf == "auto" and stream.graph_type != "none"
+        wanted = settings.publish_tf != "false" and not left_to_front_end
+        self._lacks_tf = wanted and message is None
+        self._tf = publishers.stream(message, "/tf") if wanted and message else None
+        self._watch = None
+        if left_to_front_end and message:
+            self._watch = TransformWatch(node, message, stream.map_frame)
+        self._otherwise = "Left to the front-end" if left_to_front_end else "Off"
         self._transforms = 0
+
+    def close(self) -> None:
+        if self._watch is not None:
+            self._watch.close()
 
     def on_odometry(self, index: int, twist: Any, now: int) -> None:
         """Publish the sample that the pipeline has just taken."""
-        corrected = self._pipeline.corrected(index)
+        corrected, robot = self._pipeline.corrected(index), self._robots[index]
+        robot.has_odom = True
         if corrected is not None:
-            robot = self._robots[index]
             robot.publisher.publish(outputs.odometry(corrected, self._map_frame, twist))
             robot.clock.observe(corrected.stamp, now)
 
@@ -76,7 +94,9 @@ class LiveOutputs:
     def check(self) -> Findings:
         values = {"transforms published": str(self._transforms)}
         state = "Publishing" if self._transforms else "Waiting for odometry"
-        return Findings("tf", list(self._problems()), state if self._tf else "Off", values)
+        return Findings(
+            "tf", list(self._problems()), state if self._tf else self._otherwise, values
+        )
 
     def _publish_keyframe(self, robot: _Robot, corrected: Corrected) -> None:
         if robot.last_keyframe != (corrected.stamp, corrected.pose):
@@ -104,7 +124,17 @@ class LiveOutputs:
     def _problems(self) -> Iterator[Problem]:
         if self._lacks_tf:
             yield WARN, _NO_TF
-        for robot in self._robots:
+        ledger = self._pipeline.intake.ledger
+        if self._watch is not None and not self._watch.has_heard() and ledger.keyframes:
+            advice = "Turn the front-end's on, or set `publish_tf: true`"
+            yield WARN, f"Nobody publishes a transform from {self._map_frame!r}. {advice}"
+        for index, robot in enumerate(self._robots):
+            if self._tf is not None and ledger.tracks[index].keyframes and not robot.has_odom:
+                topic = input_topic(ledger.settings, index, "odom")
+                yield (
+                    WARN,
+                    f"No transform without odometry. Remap `{topic}`, or set `publish_tf: false`",
+                )
             if robot.clock.disagrees:
                 yield WARN, "Odometry stamps are far from the node's clock. Check `use_sim_time`"
             if self._tf is None or robot.frame is None:

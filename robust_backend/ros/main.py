@@ -71,6 +71,7 @@ def _run(settings: dict[str, Any], ros_arguments: list[str], signals: list[int])
     from robust_backend.ros.requirement import require_ros
 
     require_ros()
+    _lift_queue_limit()
     import rclpy
     from rclpy.signals import SignalHandlerOptions
 
@@ -100,6 +101,13 @@ def _run(settings: dict[str, Any], ros_arguments: list[str], signals: list[int])
     if busy:
         os._exit(status)  # unloading Python under a thread that is compiling can crash
     return status
+
+
+def _lift_queue_limit() -> None:
+    """Fast DDS takes this from a profile alone. One that the user has chosen stands."""
+    variables = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
+    if not (any(map(os.environ.get, variables)) or any(Path().glob("DEFAULT_FAST*_PROFILES.xml"))):
+        os.environ.update(dict.fromkeys(variables, str(Path(__file__).with_name("fastdds.xml"))))
 
 
 def _spin(node: Any, signals: list[int]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import sys
 from array import array
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from rcl_interfaces.msg import (
@@ -43,13 +43,12 @@ class Parameters:
     """
 
     def __init__(self, node: Node, given: Mapping[str, Any]) -> None:
-        overrides = overrides_of(node)
         self._complaints = [
             describe_unknown(key)
-            for key in overrides
+            for key in overrides_of(node)
             if key not in _FIELDS and key.partition(".")[0] not in KEYS_OF_ROS
         ]
-        self._values = _checked({}, [overrides[key] for key in overrides if key in _FIELDS], given)
+        self._values = _checked({}, list(_given_to(node)), given)
         self._on_change: Callable[[Config], None] | None = None
         self._node = node
         for name, field in _FIELDS.items():
@@ -118,9 +117,18 @@ def describe_unknown(key: str) -> str:
     return describe_unknown_key(key, _FIELDS)
 
 
-def overrides_of(node: Node) -> dict[str, Parameter]:
-    """What the node was started with. rclpy has no public way to list undeclared ones."""
-    return node._parameter_overrides
+def overrides_of(node: Node) -> Collection[str]:
+    """The keys that the node was started with, as far as rclpy shows them: it has no public way."""
+    return getattr(node, "_parameter_overrides", ())
+
+
+def _given_to(node: Node) -> Iterator[Parameter]:
+    """The settings that the node was started with, before any range is checked."""
+    for name in _FIELDS:
+        parameter = node.declare_parameter(name, None, ParameterDescriptor(dynamic_typing=True))
+        node.undeclare_parameter(name)
+        if parameter.value is not None:
+            yield parameter
 
 
 def _checked(

@@ -17,7 +17,12 @@ class NodeConfig(Settings):
     autostart: bool = setting(
         True, "Configure and activate at the start. Turn it off under a lifecycle manager."
     )
-    publish_tf: bool = setting(True, "Publish the transform from the map to the odometry frame.")
+    publish_tf: str = setting(
+        "auto",
+        "Publish the transform from the map to the odometry frame. `auto` does, except with a "
+        "`graph_type`: such a front-end publishes its own, which its grid follows.",
+        choices=("auto", "true", "false"),
+    )
     tf_rate: float = setting(
         50.0, "Transforms per second, for each robot.", minimum=0.1, maximum=1000.0
     )

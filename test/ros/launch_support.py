@@ -16,6 +16,7 @@ from launch_testing.asserts import assertExitCodes
 from rig import Rig, new_domain
 
 from robust_backend.batch import warm_up
+from robust_backend.ros.process import keep_ros_local
 
 PACKAGE = "robust_backend"
 ROOT = Path(__file__).parents[2]
@@ -27,6 +28,7 @@ class Stage(ExitStack):
 
     def __init__(self, **rig_options):
         super().__init__()
+        keep_ros_local()  # `launch_test` reads no conftest.py
         warm_up(2)
         warm_up(3)
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))

@@ -5,6 +5,7 @@ import math
 import os
 import subprocess
 import sys
+import textwrap
 from contextlib import ExitStack
 
 import numpy as np
@@ -52,6 +53,13 @@ class Rig(ExitStack):
         process = self.enter_context(NodeProcess(arguments, log, self.environment))
         self.callback(lambda: print(process.output()))  # pytest shows it if the test fails
         return process
+
+    def prepare_nodes(self, source):
+        """Have each back-end that starts from now on run some Python first."""
+        folder = self.folder / "site"
+        folder.mkdir()
+        (folder / "sitecustomize.py").write_text(textwrap.dedent(source))
+        self.environment["PYTHONPATH"] = f"{folder}{os.pathsep}{self.environment['PYTHONPATH']}"
 
     def start(self, *settings, ros=()):
         """Start a back-end, and wait until a new player is connected to all its inputs."""

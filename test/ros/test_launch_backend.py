@@ -1,10 +1,13 @@
 """backend.launch.py, with a parameter file, a namespace and a topic name."""
 
+import os
+import sys
 import unittest
 
 import pytest
 
 pytest.importorskip("launch_ros")
+sys.path.insert(0, os.path.dirname(__file__))  # as pytest does, and `launch_test` does not
 
 import launch_testing
 from launch_support import Stage, check_exit
@@ -21,6 +24,7 @@ def generate_test_description():
     file = stage.folder / "rover.yaml"
     file.write_text("/**:\n  ros__parameters:\n    map_frame: world\n    robots: ['']\n")
     arguments = {"namespace": "rover", "loop_closure": "/places", "use_sim_time": "true"}
+    arguments |= {"graph": "/pose_graph", "graph_event": "/new_node_event"}
     return stage.describe("backend.launch.py", params_file=file, **arguments)
 
 
@@ -48,3 +52,8 @@ class TestRunning(unittest.TestCase):
 class TestAfterShutdown(unittest.TestCase):
     def test_exit_codes(self, proc_info, stage):
         check_exit(proc_info, stage, processes=1)
+
+    def test_the_topics_of_a_front_end_are_passed_on(self, proc_info):
+        (node,) = proc_info.processes()
+        rules = {"graph:=/pose_graph", "graph_event:=/new_node_event"}
+        self.assertLessEqual(rules, set(node.process_details["cmd"]))

@@ -1,11 +1,14 @@
 """demo.launch.py, which ends by itself."""
 
+import os
 import re
+import sys
 import unittest
 
 import pytest
 
 pytest.importorskip("launch_ros")
+sys.path.insert(0, os.path.dirname(__file__))  # as pytest does, and `launch_test` does not
 
 import launch_testing
 from launch_support import Stage, check_exit

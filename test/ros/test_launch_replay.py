@@ -1,5 +1,7 @@
 """replay.launch.py, with `ros2 bag play` where rosbag2 is installed, and with our own player."""
 
+import os
+import sys
 import unittest
 from collections import Counter
 from importlib.util import find_spec
@@ -7,6 +9,7 @@ from importlib.util import find_spec
 import pytest
 
 pytest.importorskip("launch_ros")
+sys.path.insert(0, os.path.dirname(__file__))  # as pytest does, and `launch_test` does not
 
 import launch_testing
 from launch_support import Stage, check_exit

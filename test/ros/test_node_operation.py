@@ -149,7 +149,7 @@ def test_an_operator_can_trust_veto_retune_and_reset(rig):
     rig.send("loop_closure", constraint(1, 19, pose(3.0, 9.0, 2.0)))
     assert closure_from(rig, 1)["weight"] == 1
 
-    old = rig.client.values("database")["path"]
+    old = rig.wait(lambda: rig.client.values("database")["path"])
     assert old in rig.client.trigger("reset")
     rig.wait(lambda: len(rig.table("keyframes")) == 0)
     rig.send("odometry_edge", *chain(3))

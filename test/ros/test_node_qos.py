@@ -1,5 +1,7 @@
 """Reaching publishers whatever they offer, and saying so when that cannot be done."""
 
+import signal
+
 import pytest
 
 pytest.importorskip("rclpy")
@@ -20,6 +22,31 @@ def test_nothing_is_lost_in_a_reliable_burst(rig):
     assert stamps[-1] - stamps[0] == pytest.approx(500, abs=0.7)
     assert poses[:, 0] == pytest.approx(stamps - stamps[0], abs=1e-4)
     assert not [key for key in rig.client.values("input") if "dropped" in key]
+
+
+def test_the_queue_holds_ten_thousand_messages_while_the_node_is_busy(rig):
+    rig.prepare_nodes(
+        """
+        import os, signal, time
+
+        def stall(*_):
+            print("stalled", flush=True)
+            while not os.path.exists(os.path.join(os.environ["ROS_HOME"], "go")):
+                time.sleep(0.05)
+
+        signal.signal(signal.SIGUSR1, stall)
+        """
+    )
+    process = rig.start("persist=false")
+    rig.callback((rig.folder / "go").touch)
+    process.child.send_signal(signal.SIGUSR1)
+    rig.wait(lambda: "stalled" in process.output())
+    for start in range(0, 10_000, 1000):
+        rig.send("odom", *straight(range(start, start + 1000)))
+        assert rig.player.flush()
+    (rig.folder / "go").touch()
+    rig.settle()
+    assert rig.client.values("connections")["/odom"] == "10000"
 
 
 def test_best_effort_and_reliable_publishers_share_a_topic_without_repeats(rig):

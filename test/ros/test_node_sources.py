@@ -1,5 +1,7 @@
 """Absolute references, a front-end's own graph messages, and several robots."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 
@@ -7,13 +9,12 @@ pytest.importorskip("rclpy")
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from rclpy.time import Time
-from rig import START, TIGHT, level_of, pose_of, straight
+from rig import START, TIGHT, chain, level_of, pose_of, straight
 
 from robust_backend import Kind, Status, simulation
 from robust_backend.formats.message_types import FRONT_END_FIELDS
 from robust_backend.formats.world_playback import DATUM, robot_names, world_messages
 from robust_backend.geometry import arrays
-from robust_backend.ros.compatibility import message_class
 from robust_backend.stream.poses import SECOND
 
 
@@ -73,10 +74,52 @@ def test_a_front_ends_whole_graph_adds_nothing_twice(new_rig, with_package):
 
 
 def test_a_missing_message_package_is_named(rig):
-    if message_class("slam_toolbox/msg/PoseGraph"):
+    if find_spec("slam_toolbox"):
         pytest.skip("slam_toolbox is installed")
     rig.process = rig.spawn("graph_type=slam_toolbox")
     assert level_of(rig.status("connections", "graph is not read: install slam_toolbox")) == 1
+
+
+def test_a_release_without_the_messages_is_not_said_to_be_missing(rig):
+    rig.prepare_nodes("")
+    (rig.folder / "site/slam_toolbox.py").touch()
+    rig.process = rig.spawn("graph_type=slam_toolbox")
+    status = rig.status("connections", "this release of slam_toolbox has no PoseGraph message")
+    assert "install" not in status.message
+
+
+def test_by_default_a_graph_front_end_keeps_its_transform(new_rig, with_tf):
+    from geometry_msgs.msg import TransformStamped
+    from tf2_msgs.msg import TFMessage
+
+    rig = new_rig(environment=with_tf)
+    rig.process = rig.spawn("persist=false", "graph_type=rtabmap")
+    rig.connect()
+    rig.send("odom", *straight(range(31)))
+    rig.send("odometry_edge", *chain(3))
+    assert level_of(rig.status("tf", "Nobody publishes a transform from 'map'")) == 1
+    assert not rig.node.count_publishers("/tf")
+
+    theirs, link = rig.node.create_publisher(TFMessage, "/tf", 10), TransformStamped()
+    link.header.frame_id, link.child_frame_id = "map", "odom"
+    rig.wait(
+        lambda: (
+            theirs.publish(TFMessage(transforms=[link]))
+            or "Nobody" not in rig.client.statuses["tf"].message
+        )
+    )
+    rig.wait(lambda: not theirs.get_subscription_count())
+
+
+def test_taking_the_transform_over_without_odometry_is_diagnosed(new_rig, with_tf):
+    rig = new_rig(environment=with_tf)
+    rig.process = rig.spawn("persist=false", "graph_type=rtabmap", ros=["-p", "publish_tf:=true"])
+    rig.connect()
+    rig.send("odometry_edge", *chain(3))
+    assert level_of(rig.status("tf", "No transform without odometry. Remap `odom`")) == 1
+    rig.send("odom", *straight(range(31)))
+    rig.wait(lambda: rig.client.values("tf")["transforms published"] != "0")
+    assert "No transform" not in rig.client.statuses["tf"].message
 
 
 def test_three_robots_meet_among_false_closures_and_get_correct_transforms(new_rig, with_tf):

@@ -85,6 +85,24 @@ def test_simulated_time_works_before_the_clock_and_after_it_jumps_back(new_rig, 
     assert len(list((rig.folder / "robust_backend").glob("*.db"))) == 2
 
 
+def test_a_clock_that_steps_back_keeps_the_map_and_the_outputs_follow_it(rig):
+    rig.start("persist=false")
+    corrected, start = rig.listen(Odometry, "robust_backend/odom"), time.time_ns()
+    rig.send("odom", *straight(range(101), start), *straight(range(101, 201), start - 100 * SECOND))
+    rig.settle()
+    assert rig.path()[1][:, 0] == pytest.approx(np.arange(41) / 2, abs=1e-6)
+    rig.wait(lambda: corrected and stamp_of(corrected[-1]) == start - 80 * SECOND)
+    assert corrected[-1].pose.pose.position.x == pytest.approx(20)
+
+
+def test_a_publisher_of_the_clock_shows_a_simulator_even_without_use_sim_time(rig):
+    rig.node.create_publisher(Clock, "/clock", 10)
+    rig.start("persist=false")
+    rig.send("odom", *straight(range(101), 100 * SECOND), *straight(range(21), 0))
+    rig.settle()
+    assert rig.path()[0].tolist() == [0, 0.5, 1, 1.5, 2]
+
+
 def test_odometry_in_the_map_frame_or_on_another_clock_is_diagnosed(new_rig, with_tf):
     rig = new_rig(environment=with_tf)
     rig.start("persist=false")

@@ -1,0 +1,13 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- By default Fast DDS keeps 5,000 messages in a queue, whatever its depth. Zero lifts that. -->
+<profiles xmlns="http://www.eprosima.com">
+  <data_reader profile_name="robust_backend_inputs" is_default_profile="true">
+    <topic>
+      <resourceLimitsQos>
+        <max_samples>0</max_samples>
+        <max_instances>0</max_instances>
+        <max_samples_per_instance>0</max_samples_per_instance>
+      </resourceLimitsQos>
+    </topic>
+  </data_reader>
+</profiles>

@@ -1,0 +1,39 @@
+"""Whether another node publishes a transform from the map frame."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+_PROFILES = {
+    "/tf": QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT),
+    "/tf_static": QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL),
+}
+
+
+class TransformWatch:
+    """Listens only until it has heard one, because `/tf` is busy."""
+
+    def __init__(self, node: Node, message_class: Any, frame: str) -> None:
+        self._node = node
+        self._frame = frame.encode() + b"\0"
+        self._heard = False
+        self._subscriptions = [
+            node.create_subscription(message_class, topic, self._listen, profile, raw=True)
+            for topic, profile in _PROFILES.items()
+        ]
+
+    def has_heard(self) -> bool:
+        if self._heard:
+            self.close()
+        return self._heard
+
+    def close(self) -> None:
+        while self._subscriptions:
+            self._node.destroy_subscription(self._subscriptions.pop())
+
+    def _listen(self, data: bytes) -> None:
+        """A frame is sent as its length and its letters, so nothing needs decoding."""
+        self._heard |= len(self._frame).to_bytes(4, "little") + self._frame in data
