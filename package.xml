@@ -35,7 +35,7 @@
   <test_depend>launch_testing_ros</test_depend>
   <test_depend>python3-pytest</test_depend>
   <test_depend>ros2bag</test_depend>
-  <test_depend>rosbag2_storage_mcap</test_depend>
+  <test_depend>rosbag2_storage_default_plugins</test_depend>
 
   <export>
     <build_type>ament_python</build_type>

@@ -34,7 +34,8 @@ jobs:
           rosdep install -y --from-paths src --ignore-src --skip-keys python3-numba
           python3 -m venv --system-site-packages /opt/venv
           numpy=$(python3 -c 'import numpy; print(numpy.__version__)')
-          /opt/venv/bin/pip install "numpy==$numpy" "numba>=0.57,!=0.58.0" plotly pymap3d rosbags
+          /opt/venv/bin/pip install "numpy==$numpy" "numba>=0.57,!=0.58.0" "coverage>=7.6.1" \
+            "plotly>=5.10" "mcap>=1.2" "rosbags>=0.11" "zstandard>=0.15" pymap3d
 
       - name: Build
         run: |
