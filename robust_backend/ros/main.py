@@ -107,7 +107,8 @@ def _lift_queue_limit() -> None:
     """Fast DDS takes this from a profile alone. One that the user has chosen stands."""
     variables = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
     if not (any(map(os.environ.get, variables)) or any(Path().glob("DEFAULT_FAST*_PROFILES.xml"))):
-        os.environ.update(dict.fromkeys(variables, str(Path(__file__).with_name("fastdds.xml"))))
+        former_name = os.environ.get("ROS_DISTRO") in ("humble", "iron", "jazzy")
+        os.environ[variables[former_name]] = str(Path(__file__).with_name("fastdds.xml"))
 
 
 def _spin(node: Any, signals: list[int]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from robust_backend.stream import records
 from robust_backend.stream.closures import Closures
-from robust_backend.stream.frontends import GraphMessage, Link
+from robust_backend.stream.graph_message import GraphMessage, Link
 from robust_backend.stream.ledger import Ledger, pair
 from robust_backend.stream.names import Name
 from robust_backend.stream.poses import Pose, flattened, normalised, read_pose

@@ -40,7 +40,8 @@ def move(table):
     jit.store(table[0].pose, moved(table[0]))
 
 
-table = np.array([((1, 2, 0), ((0, 0, 0), (3, 4, 0)))], [("pose", "f8", 3), ("steps", "f8", (2, 3))])
+row_type = [("pose", "f8", 3), ("steps", "f8", (2, 3))]
+table = np.array([((1, 2, 0), ((0, 0, 0), (3, 4, 0)))], row_type)
 jit.direct(move, table)(table)
 print(table["pose"][0].tolist(), sorted(moved.targetoptions.keys() & {"_nrt", "no_cfunc_wrapper"}))
 """
