@@ -56,7 +56,7 @@ class DatabaseFile:
         """The file only grows. SQLite would not notice that another program has emptied it."""
         size = os.fstat(self._main).st_size
         if size < self._size:
-            raise OSError("another program has overwritten it")
+            raise OSError("another program has cut it short")
         self._size = size
 
     def append(self, rows: Iterable[tuple], samples: Iterable[tuple[int, bytes]]) -> None:
