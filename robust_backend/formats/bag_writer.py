@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 
 from robust_backend.errors import InputError
 from robust_backend.formats.message_types import known_types
+from robust_backend.formats.text import scratch_folder
 from robust_backend.stream.topics import Timed
 
 _SINGLE_FILES = {".mcap": StoragePlugin.MCAP, ".db3": StoragePlugin.SQLITE3}
@@ -41,11 +41,11 @@ def check_new_bag(path: Path) -> None:
 def writing_bag(path: Path, latched: Collection[str] = ()) -> Iterator[Callable[[Timed], None]]:
     """Yield a function that writes a message. The bag appears only once it is complete.
 
-    A path that ends in `.mcap` or `.db3` becomes that one file, and any other a folder with MCAP.
+    A path that ends in `.mcap` or `.db3` becomes that one file, and any other a folder.
+    A folder holds sqlite3, the only storage that every ROS 2 distribution installs.
     """
     check_new_bag(path)
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
     connections: dict[str, interfaces.Connection] = {}
 
     def write(message: Timed) -> None:
@@ -58,9 +58,9 @@ def writing_bag(path: Path, latched: Collection[str] = ()) -> Iterator[Callable[
             )
         writer.write(connections[message.topic], message.stamp, message.data)
 
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as scratch:
-        folder = Path(scratch, path.name)
-        storage = _SINGLE_FILES.get(path.suffix, StoragePlugin.MCAP)
+    with scratch_folder(path.parent) as scratch:
+        folder = scratch / path.name
+        storage = _SINGLE_FILES.get(path.suffix, StoragePlugin.SQLITE3)
         with Writer(folder, version=8, storage_plugin=storage) as writer:
             yield write
         single = path.suffix in _SINGLE_FILES and not path.is_dir()

@@ -58,12 +58,14 @@ class Session:
                 journal=open_journal(stream, log),
                 log=log,
                 on_graph_end=self._end_graph,
+                simulated=self._is_simulated,
             )
             stack.callback(pipeline.close)
             publishers = Publishers(node)
             stack.callback(publishers.close)
             self._diagnostics = publishers.stream(DiagnosticArray, "/diagnostics")
-            self._live = LiveOutputs(publishers, pipeline, stream, settings)
+            self._live = LiveOutputs(node, publishers, pipeline, stream, settings)
+            stack.callback(self._live.close)
             maps = MapOutputs(publishers, pipeline, stream, settings.publish_rate, self._now)
             self.worker = Worker(pipeline, maps, log.fault)
             self.worker.start()
@@ -97,13 +99,19 @@ class Session:
         self._while_active.close()
 
     def close(self) -> None:
-        self._while_configured.close()
-        release_frozen()
+        try:
+            self._while_configured.close()
+        finally:
+            release_frozen()
 
     def _end_graph(self, solution: Solution) -> None:
         if self._stream.persist or self._settings.save_folder:
             self.saver.save(solution)
         release_frozen()
+
+    def _is_simulated(self) -> bool:
+        node = self._node
+        return bool(node.get_parameter("use_sim_time").value or node.count_publishers("/clock"))
 
     def _now(self) -> int:
         return int(self._node.get_clock().now().nanoseconds)

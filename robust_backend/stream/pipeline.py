@@ -17,6 +17,7 @@ from robust_backend.config import Config
 from robust_backend.stream import diagnostics, records
 from robust_backend.stream.correction import Corrected, Corrector
 from robust_backend.stream.intake import Intake
+from robust_backend.stream.jumps import Jumps
 from robust_backend.stream.mountings import Mountings
 from robust_backend.stream.poses import SECOND, format_stamp, read_stamp
 from robust_backend.stream.records import Record
@@ -33,9 +34,11 @@ _RECENT_UPDATES = 100
 
 
 class Journal(Protocol):
-    """Where records are kept. No method may block or raise once the pipeline runs."""
+    """Where records are kept. Once the pipeline runs, only `close` may block or raise."""
 
-    path: Path | None
+    @property
+    def path(self) -> Path | None:
+        """The file being written, once there is one."""
 
     def stored(self) -> Iterable[Record]:
         """What an earlier run left."""
@@ -43,25 +46,28 @@ class Journal(Protocol):
     def write(self, batch: Sequence[Record]) -> None:
         """Keep these records, all or none."""
 
-    def rotate(self) -> None:
-        """Keep the file as it is, and put later records in a new one."""
+    def rotate(self) -> Future[Path | None]:
+        """Set the records so far aside, and say where. Later ones begin a new graph."""
 
     def status(self) -> Status:
         """For the diagnostics."""
 
     def close(self) -> None:
-        """Finish writing."""
+        """Finish writing. `BackendError` says what could not be written."""
 
 
 class Held(NamedTuple):
-    """A message from the past, kept until it is clear whether the clock jumped."""
+    """A message whose stamp jumps, kept until it is clear why."""
 
     stamp: int
     message: Any
 
 
 class Pipeline:
-    """Messages in; corrected poses, diagnostics and solutions out."""
+    """Messages in; corrected poses, diagnostics and solutions out.
+
+    `simulated` says whether the messages' time is a simulator's or a bag player's.
+    """
 
     def __init__(
         self,
@@ -70,14 +76,17 @@ class Pipeline:
         journal: Journal | None = None,
         log: Log | None = None,
         on_graph_end: Callable[[Solution], None] | None = None,
+        simulated: Callable[[], bool] = lambda: False,
     ) -> None:
         self.settings = settings
         self.tally = Tally(log or no_log)
         self.solver = Solver(settings, config, self.tally, on_graph_end)
         self.received: Counter[str] = Counter()
         self._journal = journal
+        self._simulated = simulated
         self._mountings = Mountings()
         self._graph_number = 0
+        self._out_of_memory = False
         self._held: dict[tuple[str, int], list[Held]] = {}
         self._ended_at: dict[int, int] = {}
         source = settings.keyframe_source if settings.graph_type == "none" else "odometry_edge"
@@ -85,16 +94,17 @@ class Pipeline:
         if journal is not None:
             self._resume(journal)
 
-    @property
-    def database_path(self) -> Path | None:
-        """The file being written, once there is one."""
-        return None if self._journal is None else self._journal.path
-
     def receive(self, role: str, message: Any, robot: int = 0) -> bool:
         """Take a message. True if it is `odom` that gives the robot a newer pose."""
+        if self._out_of_memory:
+            return False
         self.received[input_topic(self.settings, robot, role)] += 1
         try:
             return self._route(role, message, robot)
+        except MemoryError:  # the ledger may be half changed, so nothing more must be stored
+            self._out_of_memory = True
+            self.intake.ledger.outbox.clear()
+            raise
         except Exception as error:
             self.tally.count(f"{role} dropped: malformed", repr(error), "error")
             return False
@@ -147,15 +157,15 @@ class Pipeline:
         """The live solution, once the solver has done all earlier work."""
         return self._request(converged=False)
 
-    def reset(self) -> None:
-        """Start an empty graph in a new file. The old file is kept."""
+    def reset(self) -> Future[Path | None] | None:
+        """Start an empty graph. With a journal, says which file keeps the old one."""
         self.finish()
         self.solver.submit([NewGraph()])
-        if self._journal is not None:
-            self._journal.rotate()
+        kept = None if self._journal is None else self._journal.rotate()
         self._graph_number += 1
         self.intake.ledger.close()
         self._open_graph([track.source for track in self.intake.ledger.tracks])
+        return kept
 
     def finish(self) -> None:
         """No more input will come for this graph: refuse what still waits for its poses."""
@@ -164,12 +174,13 @@ class Pipeline:
 
     def close(self) -> None:
         """Flush and close the database. What waits for its poses goes on waiting there."""
+        self.intake.ledger.close()
         if self._journal is not None:
             self._journal.close()
-        self.intake.ledger.close()
 
     def _open_graph(self, sources: Sequence[str]) -> None:
         self.intake = Intake(self.settings, self.tally, self._mountings, sources)
+        self._jumps = Jumps(self.intake.ledger, self._simulated)
         self._correctors: dict[int, Corrector] = {}
         self._stored_newest: dict[int, object] = {}
 
@@ -184,28 +195,48 @@ class Pipeline:
         self._hand_on()
 
     def _route(self, role: str, message: Any, robot: int) -> bool:
-        """Pass a message to the intake, unless it is from another run of the clock."""
+        """Pass a message to the intake. One whose stamp jumps is held until more have come."""
         if role == "tf_static":
             self._mountings.receive(message)
             return False
         if role == "odom" and robot in self._ended_at and self._is_straggler(message, robot):
             return False
         held = self._held.pop((role, robot), [])
-        stamp = self.intake.goes_back(role, message, robot, already=bool(held))
+        stamp = self._jumps.suspect(role, message, robot, already=bool(held))
         if stamp is None or (held and stamp < held[-1].stamp + (role == "odom")):
             for earlier in held:
                 self.intake.receive(role, earlier.message, robot)
             held = []
+        if role == "odom" and not held and self._jumps.has_looped(message, robot):
+            self._held[role, robot] = [Held(read_stamp(message.header.stamp), message)]
+            return self._start_over(role, robot)
         if stamp is None:
             return self.intake.receive(role, message, robot)
-        self._held[role, robot] = [*held, Held(stamp, message)]
-        return len(held) + 1 == _MESSAGES_FOR_A_JUMP and self._start_over(role, robot, stamp)
+        held = self._held[role, robot] = [*held, Held(stamp, message)]
+        if len(held) < _MESSAGES_FOR_A_JUMP:
+            return False
+        if self._jumps.is_restart(role, [each.message for each in held], robot):
+            return self._start_over(role, robot)
+        return self._step_clock(role, robot)
 
-    def _start_over(self, role: str, robot: int, stamp: int) -> bool:
+    def _step_clock(self, role: str, robot: int) -> bool:
+        held = self._held.pop((role, robot))
+        self._jumps.step(robot, held[0].stamp)
+        *_, newer = (self.intake.receive(role, each.message, robot) for each in held)
+        for other in [other for other, owner in self._held if owner == robot]:
+            for each in self._held.pop((other, robot)):
+                self._route(other, each.message, robot)
+        return newer
+
+    def _start_over(self, role: str, robot: int) -> bool:
+        stamp = self._held[role, robot][-1].stamp
         detail = f"{input_topic(self.settings, robot, role)} is at {format_stamp(stamp)}"
         self.tally.count("the clock or the ids went back, so a new graph begins", detail)
-        tracks = self.intake.ledger.tracks
-        self._ended_at = {index: each.newest[0] for index, each in enumerate(tracks) if each.newest}
+        self._ended_at = {
+            index: track.clock.reading(track.newest[0])
+            for index, track in enumerate(self.intake.ledger.tracks)
+            if track.newest
+        }
         self.reset()
         held, self._held = self._held, {}
         for (held_role, held_robot), messages in held.items():
