@@ -99,30 +99,31 @@ def _size_costs(noisiness: np.ndarray, logs: np.ndarray) -> np.ndarray:
     return np.exp(2 * noisiness) * np.expm1(2 * np.maximum(logs, 0.0))
 
 
-def _ceilings(store: Store) -> np.ndarray:
-    """The logs of the largest factors that the odometry's own steadiness allows."""
-    changes = store.solver.dimension * max(store.totals["members"][_ODOMETRY].sum(), 1)
-    scatter = np.sqrt(store.totals["scatter"] / (2 * changes))
-    logs = np.full((FAMILIES, 2), EXTREME)
-    own = _ODOMETRY[:2]
-    sigma = max(PRIORS.loosest_step * store.mean_step, scatter)
-    logs[own, 0] = np.log(sigma) - 0.5 * np.log(store.totals["variances"][own, 0])
-    return np.where((store.totals["members"] > 0)[:, None] & store.in_skeleton, logs, EXTREME)
-
-
-def _floors(store: Store) -> np.ndarray:
-    """The logs of the smallest factors."""
-    finest = np.tile(np.array(PRIORS.finest[0]) * (store.mean_step, 1.0), (FAMILIES, 1))
-    rows = store.reviewable()
-    sight = labels.sights(store, rows).mean() if len(rows) else store.mean_step
-    finest[_CLOSURES] = np.array(PRIORS.finest[1]) * (sight, 1.0)
-    logs = np.clip(np.log(finest) - 0.5 * np.log(store.totals["variances"][:, [0, -1]]), -EXTREME, 0)
+def _limits(store: Store) -> tuple[np.ndarray, np.ndarray]:
+    """The logs of the smallest and the largest factors."""
+    highest = np.clip(np.log(PRIORS.noisiest) - _log_noisiness(store), 0.0, EXTREME)
+    lowest = np.full((FAMILIES, 2), -EXTREME)
+    if store.in_skeleton:
+        sigmas, step = np.sqrt(store.totals["variances"][:, [0, -1]]), store.mean_step
+        finest = np.tile(np.array(PRIORS.finest[0]) * (step, 1.0), (FAMILIES, 1))
+        sight = labels.sights(store, store.reviewable()).mean()
+        finest[_CLOSURES] = np.array(PRIORS.finest[1]) * (sight, 1.0)
+        lowest = np.clip(np.log(finest / sigmas), -EXTREME, 0.0)
+        # Steps that differ little from each other cannot be very noisy, whatever they state.
+        changes = store.solver.dimension * max(store.totals["members"][_ODOMETRY].sum(), 1)
+        loosest = max(PRIORS.loosest_step * step, np.sqrt(store.totals["scatter"] / (2 * changes)))
+        highest[_ODOMETRY, 0] = np.minimum(highest, np.log(loosest / sigmas))[_ODOMETRY, 0]
+    else:  # one factor serves both parts
+        highest[:] = highest.max(1, keepdims=True)
     # A sensor whose errors last for seconds has small residuals without being accurate.
-    return np.where(_REFERENCES[:, None], 0.0, logs if store.in_skeleton else -EXTREME + 0 * logs)
+    lowest[_REFERENCES] = 0.0
+    unused = (store.totals["members"] == 0)[:, None]
+    return np.where(unused, -EXTREME, lowest), np.where(unused, EXTREME, highest)
 
 
-def _excess_costs(store: Store, ceilings: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    return store.totals["members"][:, None] * np.maximum(logs - ceilings, 0.0)
+def limited(store: Store, factors: np.ndarray) -> np.ndarray:
+    """The nearest factors within the limits."""
+    return np.clip(factors, *np.exp(_limits(store)))
 
 
 def log_prior(store: Store) -> float:
@@ -131,7 +132,6 @@ def log_prior(store: Store) -> float:
         commons = np.append(logs - base, 0.0)
         costs = _family_costs(store, logs - _tied(base, commons))
         least = min(least, (costs.sum((1, 2)) + _common_costs(store, costs, commons)).min())
-    least += _excess_costs(store, _ceilings(store), logs).sum()
     return -float(least + _size_costs(_log_noisiness(store), logs).sum())
 
 
@@ -209,9 +209,7 @@ def scan(store: Store) -> np.ndarray:
     values = np.logaddexp(0.0, np.nan_to_num(odds, nan=-np.inf)).sum(1)
     values -= _departure_costs(logs[:, 0], PRIORS.noise_costs[0])
     values -= _size_costs(_log_noisiness(store), scaled).sum((1, 2))
-    values -= _excess_costs(store, _ceilings(store), scaled).sum((1, 2))
-    values[(scaled < _floors(store))[:, store.totals['members'] > 0].any((1, 2))] = -np.inf
-    return np.exp(scaled[np.argmax(values)])
+    return limited(store, np.exp(scaled[np.argmax(values)]))
 
 
 def nearest(store: Store, factors: np.ndarray) -> Proposal:
@@ -224,13 +222,7 @@ def nearest(store: Store, factors: np.ndarray) -> Proposal:
 def _best(store: Store, squares: np.ndarray, redundancy: np.ndarray) -> tuple[float, np.ndarray]:
     """Maximise the prior plus the likelihood of these sums, over the ways to tie families."""
     now, noisiness = np.log(store.model["factors"]), _log_noisiness(store)
-    lowest = _floors(store)
-    highest = np.clip(np.log(PRIORS.noisiest) - noisiness, 0.0, EXTREME)
-    if not store.in_skeleton:  # where one factor serves both parts
-        highest[:] = highest.max(1, keepdims=True)
-    ceilings = _ceilings(store)
-    highest = np.minimum(highest, ceilings)
-    lowest = np.minimum(lowest, highest)
+    lowest, highest = _limits(store)
     tying = ~_REFERENCES & (store.totals["members"] > 0)
     best, chosen = -np.inf, now
     for base in _bases(store):
@@ -240,7 +232,8 @@ def _best(store: Store, squares: np.ndarray, redundancy: np.ndarray) -> tuple[fl
         ranked = sums[:, tying].reshape(2, 1, -1)[..., np.argsort(alone[tying], axis=None)]
         spans = np.triu(ranked.repeat(ranked.shape[-1], 1)).cumsum(-1)
         commons = 0.5 * np.log(spans[0][spans[1] > 0] / spans[1][spans[1] > 0])
-        commons = np.r_[0.0, (now - base)[CLOSURE], (highest - base)[tying].min(initial=EXTREME) - 1e-12, (lowest - base)[tying].max(initial=-EXTREME) + 1e-12, np.clip(commons, -EXTREME, EXTREME)]
+        ends = (lowest - base)[tying].max(), (highest - base)[tying].min()
+        commons = np.r_[0.0, (now - base)[CLOSURE], ends, np.clip(commons, -EXTREME, EXTREME)]
         tied = _tied(base, commons)
         options = np.where(_DEPARTING[:, None, None], base + alone, tied)
         options = np.clip(
@@ -248,7 +241,7 @@ def _best(store: Store, squares: np.ndarray, redundancy: np.ndarray) -> tuple[fl
         )
         costs = _family_costs(store, options - tied)
         values = -0.5 * squares * np.expm1(2 * (now - options)) - redundancy * (options - now)
-        values -= costs + _size_costs(noisiness, options) + _excess_costs(store, ceilings, options)
+        values -= costs + _size_costs(noisiness, options)
         values = values.sum(-1, keepdims=True)
         choices = values.argmax(0)[None]
         logs, costs = (np.take_along_axis(each, choices, 0)[0] for each in (options, costs))

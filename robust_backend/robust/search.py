@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -186,6 +187,8 @@ class Search:
         located = bool(store.solver.segments["references"].any())
         labels.revoke(store, store.open_rows(accepted=True))
         store.annotate(store.open_rows(accepted=False), expected=np.inf)
+        if store.config.learn_noise and not rescale:
+            parameters = replace(parameters, factors=noise.limited(store, parameters.factors))
         store.set_parameters(parameters)
         store.dead_reckon()
         self.evaluate()
@@ -231,12 +234,18 @@ class Search:
         """Fit the full graph to new verdicts of the skeleton, which has these noise factors."""
         store = self.store
         self.evaluate()
+        self.grow()
         if store.config.learn_noise and not noise.says_same_place(store):
             proposal = noise.nearest(store, factors)
             if proposal.gain > CONFIDENT:
-                self.attempt(proposal.apply)
-        self.grow()
+                self.attempt(partial(self._regrow, proposal))
         self.refine()
+
+    def _regrow(self, proposal: Proposal) -> None:
+        proposal.apply()
+        self.store.annotate(self.store.open_rows(accepted=False), expected=np.inf)
+        self.evaluate()
+        self.grow()
 
     def refine(self) -> None:
         """Fit the full graph to the skeleton's verdicts."""

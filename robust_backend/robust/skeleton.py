@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
-from robust_backend.robust import frames, labels, runs
+from robust_backend.robust import frames, labels, noise, runs
 from robust_backend.robust.priors import PRIORS
 from robust_backend.robust.store.store import Parameters, Store
 from robust_backend.robust.store.tables import (
@@ -122,7 +123,10 @@ class Skeleton:
             store.set_verdicts(np.setdiff1d(every, rows), DORMANT, Reason.NOT_JUDGED)
             store.annotate(rows, expected=LOOSER * verdicts["expected"][rows])
             store.full_factors = full.factors
-            store.set_parameters(self.parameters or full)
+            start = self.parameters or full
+            if store.config.learn_noise:
+                start = replace(start, factors=noise.limited(store, start.factors))
+            store.set_parameters(start)
             _link_skeleton(store, every, links, chosen)
             frames.regroup(store)
             yield
