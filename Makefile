@@ -18,7 +18,7 @@ unexport _ROS_WHEELS_BOOTSTRAP_COMPLETE
 export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
 
 # What stands below the simulator, and so runs compiled code at close range.
-CORE_TESTS := $(wildcard test/geometry test/solver test/robust test/core test/backend)
+CORE_TESTS := $(wildcard test/geometry test/solver test/robust test/backend)
 
 .PHONY: help demo test test-bounds lint benchmark benchmark-node parameters pins clean
 .PRECIOUS: $(VENV)/has-%

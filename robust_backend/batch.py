@@ -5,12 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 
 from robust_backend import embedding
 from robust_backend.config import Config
-from robust_backend.errors import InputError
+from robust_backend.errors import InputError, check_type
 from robust_backend.geometry import arrays
 from robust_backend.graph import ROBOT_SHIFT, Graph, Kind
 from robust_backend.result import Result
@@ -46,6 +47,7 @@ class Arrivals:
             np.asarray(graph.kinds, np.uint8),
         )
         _check_shapes(graph, len(pairs))
+        dof = 3 * graph.dimension - 3
         ids, index = np.unique(
             np.r_[pairs.ravel(), np.asarray(graph.vertex_ids, np.uint64)], return_inverse=True
         )
@@ -58,7 +60,10 @@ class Arrivals:
         passing = (kinds == CLOSURE) & (pairs.max(1) - pairs.min(1) <= SKIPPED + 1) & (early < late)
         chained[np.setdiff1d(late[passing], late[kinds == ODOMETRY])] = False
         # A pose with no odometry at all hangs from its closure to the nearest earlier pose.
-        rows = np.lexsort((np.where(chained[late], 0, -early), early == late, kinds, late))
+        # Of several, it is the one that knows most about its least known axis.
+        least = np.diagonal(np.reshape(graph.information, (len(pairs), dof, dof)), 0, 1, 2).min(1)
+        nearest = np.where(chained[late], 0, [-least, -early])
+        rows = np.lexsort((*nearest, early == late, kinds, late))
         creates = ~chained
         if graph.overrides is not None:
             creates[late[graph.overrides < 0]] = False  # a vetoed closure can carry no pose
@@ -157,6 +162,11 @@ def solve(
     progress: Progress | None = None,
 ) -> Result:
     """Judge and optimise a graph. With `online`, update after every edge, as the node does."""
+    check_type("graph", graph, Graph, "a Graph")
+    check_type("config", config, Config | None, "a Config")
+    check_type("online", online, Integral | np.bool_, "a bool")
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function, not {type(progress).__name__}")
     config = config or Config()
     planar = config.planar and graph.dimension == 3
     arrivals = Arrivals.of(graph, planar)

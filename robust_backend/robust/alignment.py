@@ -160,6 +160,14 @@ def _kabsch(ours: np.ndarray, theirs: np.ndarray, level: bool) -> np.ndarray:
     return transform
 
 
+def distance(first: np.ndarray, second: np.ndarray) -> float:
+    """The RMS distance between two estimates of the solver's poses, once they are aligned."""
+    some = slice(1, None, len(first) // MOST_FIXES + 1), slice(2 if first.shape[1] == 3 else 3)
+    ours, theirs = first[some], second[some]
+    misses = _carry(_kabsch(ours, theirs, level=False), ours) - theirs
+    return float(np.sqrt((misses**2).sum(1).mean()))
+
+
 def _fit_rigid(ours: np.ndarray, theirs: np.ndarray, level: bool) -> tuple[np.ndarray, np.ndarray]:
     """A fit by least median of squares, and the points that agree with it."""
     count, random = len(ours), np.random.default_rng(0)

@@ -11,7 +11,8 @@ from robust_backend.geometry import group
 from robust_backend.robust import cholesky
 from robust_backend.robust.kernels import PARETO, kernel_weight, pareto_cost, solver_weight
 from robust_backend.robust.store.checks import part_of
-from robust_backend.robust.store.insertion import is_rounding, mean_step
+from robust_backend.robust.store.insertion import is_rounding
+from robust_backend.robust.store.route import mean_step
 from robust_backend.robust.store.tables import (
     ACCEPTED,
     ALONE,

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtri
 
 from robust_backend.config import KERNELS
-from robust_backend.errors import InputError
+from robust_backend.errors import InputError, check_type
 
 NONE, HUBER, PARETO, CAUCHY, GEMAN_MCCLURE, TUKEY, DCS, TRUNCATED = range(len(KERNELS))
 
@@ -78,6 +79,8 @@ class Kernel:
     scale: float = 1.0
 
     def __post_init__(self) -> None:
+        check_type("a kernel's name", self.name, str, "text")
+        check_type("a kernel's scale", self.scale, Real, "a number")
         if self.name not in KERNELS:
             raise InputError(f"kernel must be one of {', '.join(KERNELS)}, not {self.name!r}")
         if not 0 < self.scale < np.inf:

@@ -122,6 +122,11 @@ def revoke(store: Store, rows: np.ndarray) -> None:
     frames.regroup(store)
 
 
+def forget_findings(store: Store) -> None:
+    """Have every refused edge tested again, however far off it seemed."""
+    store.annotate(store.open_rows(accepted=False), expected=np.inf)
+
+
 def revocations(fit: Fit) -> Iterator[Proposal]:
     """Revoking the edges and runs that fit worst; and, should that fail, only the very worst."""
     store = fit.store

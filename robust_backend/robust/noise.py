@@ -122,8 +122,8 @@ def _limits(store: Store) -> tuple[np.ndarray, np.ndarray]:
 
 
 def limited(store: Store, factors: np.ndarray) -> np.ndarray:
-    """The nearest factors within the limits."""
-    return np.clip(factors, *np.exp(_limits(store)))
+    """The nearest factors within the limits, if the noise is learned."""
+    return np.clip(factors, *np.exp(_limits(store))) if store.config.learn_noise else factors
 
 
 def log_prior(store: Store) -> float:
@@ -198,7 +198,9 @@ def scan(store: Store) -> np.ndarray:
     """
     rows, now = store.open_rows(accepted=False), store.model["factors"]
     found = store.verdicts[rows]
-    found = found[(found["kind"] == CLOSURE) & ~found["exact"] & np.isfinite(found["expected"]).all(1)]
+    found = found[
+        (found["kind"] == CLOSURE) & ~found["exact"] & np.isfinite(found["expected"]).all(1)
+    ]
     axes = found["measured"] & store.totals["axes"]
     counts = axes.astype(int) @ (store.parts[:, None] == store.parts)
     sigmas = found["expected"][:, store.parts] / np.sqrt(np.maximum(counts, 1) / (2 * np.pi))

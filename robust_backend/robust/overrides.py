@@ -41,7 +41,7 @@ def trust(schedule: Schedule, row: int) -> None:
 
     if store.verdicts["kind"][original] == ODOMETRY:
         store.set_parameters(without_slip(store.parameters()))
-        skeleton = schedule.skeleton
+        skeleton = schedule.reviewer.skeleton
         skeleton.parameters = skeleton.parameters and without_slip(skeleton.parameters)
     store.annotate([original], fixed=True, told=UNTESTED)
     frames.join(store, original, Reason.TRUSTED)

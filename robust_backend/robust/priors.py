@@ -17,7 +17,7 @@ class Priors:
     # Imaginary true and false edges that start the learned rates: for an edge on its own, beside an
     # accepted and beside a refused one, at the start of a run, and after an accepted and a refused
     # edge of its own run.
-    counts: tuple[tuple[float, float], ...] = ((3, 1), (4, 1), (1, 2), (4, 1), (9, 0.5), (0.5, 9))
+    counts: tuple[tuple[float, float], ...] = ((3, 1), (4, 1), (1, 2), (8, 0.5), (9, 0.5), (0.5, 9))
     # The cost for a false edge to share an earlier one's offset: within the noise, or on some other
     # scale, plus the third number for each factor of e in that variance.
     agreement: tuple[float, float, float] = (0.3, 2.0, 0.2)
@@ -33,8 +33,10 @@ class Priors:
     # Loosening odometry to these sigmas, in steps and radians, costs 1. Twice them for closures.
     poor_sigmas: tuple[float, float] = (0.25, 0.07)
     noisiest: tuple[float, float] = (2.0, 4.0)  # times those, beyond which nothing is loosened
+    # In the skeleton, no sigmas are tightened beyond these: in steps and radians for odometry, and
+    # in the front-end's ranges and radians for closures.
     finest: tuple[tuple[float, float], ...] = ((0.002, 1e-4), (0.01, 0.001))
-    loosest_step: float = 0.3
+    loosest_step: float = 0.3  # nor a step's sigma above this share of it, unless steps vary more
     # In the published map, the stated ratio between two families stands unless it is off by the
     # first factor, and that between translation and rotation unless by the second.
     overruled: tuple[float, float] = (5.0, 300.0)

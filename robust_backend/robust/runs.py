@@ -15,13 +15,9 @@ from robust_backend.geometry.se2 import Components
 from robust_backend.robust import cholesky
 from robust_backend.robust.priors import PRIORS
 from robust_backend.robust.store.checks import part_of
-from robust_backend.robust.store.insertion import (
-    NEARBY,
-    mean_step,
-    separation,
-    steps_between,
-    usual_family,
-)
+from robust_backend.robust.store.insertion import usual_family
+from robust_backend.robust.store.neighbours import NEARBY, separation, steps_between
+from robust_backend.robust.store.route import mean_step
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import ACCEPTED, ODOMETRY, Tables
 from robust_backend.solver.jit import Record, entry, fixed, fixed_row, inner, leaf, store, wide

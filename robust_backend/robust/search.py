@@ -3,29 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from robust_backend.robust import alignment, bias, frames, gate, labels, methods, noise, revisits, slips
-from robust_backend.robust.candidates import Candidate, candidates
+from robust_backend.robust import bias, frames, gate, labels, methods, noise, revisits, slips
 from robust_backend.robust.offsets import Fit
-from robust_backend.robust.priors import PRIORS
 from robust_backend.robust.proposal import LEAST_GAIN, Proposal
 from robust_backend.robust.score import score
-from robust_backend.robust.store.store import Parameters, Slip, Store
-from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, ODOMETRY, PENDING, Reason
+from robust_backend.robust.store.store import Store
+from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, PENDING
 from robust_backend.solver.incremental import URGENT
-from robust_backend.solver.optimise import start_chordal
 
 ROUNDS = 12  # of one descent
 TRIES = 3  # proposals that may fail in one round
 ITERATIONS = 25  # of one optimisation
 CONFIDENT = 4.0  # log-odds: edges with more go in first
 WITHIN_REACH = 5.0  # nats: a trial goes on if another round like its last would bring it this near
-WRAPS = 1.2  # radians: a heading that far off may be off the other way round
-PINNED = 3  # edges at the start of a run that a trial holds
 WORK_PER_SOLVE = 2000  # what the Python around a whole solve costs, however small
 
 
@@ -90,14 +84,19 @@ class Search:
             if not (self.grow() or changed):
                 return
 
-    def _fit(self) -> Fit:
+    def fit(self) -> Fit:
+        """How the map fits each edge, as it is factorised now."""
         version = int(self.store.solver.tally["version"])
         if self._fitted is None or self._fitted[0] != version:
             self._fitted = version, Fit.of(self.store)
         return self._fitted[1]
 
+    def release(self) -> None:
+        """Free what is kept between proposals, which is as large as the graph."""
+        self._fitted = None
+
     def _proposals(self) -> Iterator[Proposal]:
-        fit = self._fit()
+        fit = self.fit()
         yield from labels.revocations(fit)
         if self.store.config.learn_noise:
             yield from noise.proposals(fit)
@@ -107,14 +106,15 @@ class Search:
                 yield from bias.proposals(self.store)
 
     def grow(self) -> bool:
-        """Accept the refused edges that the gate now passes, if that raises the score."""
-        rows, odds = self._retest()
+        """Accept the refused edges that the gate now passes, or else those that it is sure of."""
+        rows, odds = self.retest()
         sure = self.store.verdicts["log_odds"][rows] > CONFIDENT
         if len(rows) and self.attempt(partial(self._accept, rows, odds, 0.0)):
             return True
-        return sure.any() and self.attempt(partial(self._accept, rows[sure], odds[sure], CONFIDENT))
+        change = partial(self._accept, rows[sure], odds[sure], CONFIDENT)
+        return bool(sure.any()) and self.attempt(change)
 
-    def _retest(self) -> tuple[np.ndarray, np.ndarray]:
+    def retest(self) -> tuple[np.ndarray, np.ndarray]:
         """The refused edges that pass the gate, the likeliest first, and their prior odds."""
         store, rows = self.store, self.store.open_rows(accepted=False)
         if not len(rows):
@@ -143,145 +143,8 @@ class Search:
                 place = gate.retest(store.tables, rows, odds, may_move, least, place)
                 if store.update() > URGENT:
                     methods.reweight(store, 1e-2, ITERATIONS)
-            rows, odds = self._retest()
+            rows, odds = self.retest()
             if not (store.verdicts["log_odds"][rows] > floor).any() or self.work > self.deadline:
                 break
         frames.regroup(store)
         self.evaluate()
-
-    def force(self, candidate: Candidate, rival: float = -np.inf) -> None:
-        """Believe a refused run, and let the rest of the explanation give way to it.
-
-        If the score then comes near the `rival` one, the run is open to review again.
-        """
-        store, pinned = self.store, candidate.rows[:PINNED]
-        if store.verdicts["kind"][pinned[0]] == CLOSURE:
-            joins = store.verdicts["status"][pinned[0]] == PENDING
-            frames.join(store, int(pinned[len(pinned) // 2]), Reason.JOINED)
-            store.set_verdicts(pinned, ACCEPTED, Reason.JOINED if joins else Reason.SUPPORTED)
-        else:
-            alignment.align(store, int(store.solver.edges["target"][pinned[0]]), False, pinned)
-            store.set_verdicts(pinned, ACCEPTED, Reason.SUPPORTED)
-            frames.regroup(store)
-        store.annotate(pinned, pinned=True)
-        self.evaluate()
-        self.descend(ROUNDS // 2, rival)
-        store.annotate(pinned, pinned=False)
-        if self.score > rival - CONFIDENT:
-            self.evaluate()
-            self.descend(ROUNDS // 2)
-
-    def kidnap(self, candidate: Candidate, slip: Slip, rival: float) -> None:
-        """Force a run in with a slip already there, so that the map need not bend to find that."""
-        self.store.set_noise(self.store.model["factors"], (*self.store.slips, slip))
-        self.force(candidate, rival)
-
-    def restart(
-        self, seed: Candidate | None, parameters: Parameters, rescale: bool = False
-    ) -> None:
-        """Begin again from the odometry, and from one refused run if that is given.
-
-        With `rescale`, the noise is first scaled to what the closures miss the odometry by.
-        """
-        store, rival = self.store, self.score
-        located = bool(store.solver.segments["references"].any())
-        labels.revoke(store, store.open_rows(accepted=True))
-        store.annotate(store.open_rows(accepted=False), expected=np.inf)
-        if store.config.learn_noise and not rescale:
-            parameters = replace(parameters, factors=noise.limited(store, parameters.factors))
-        store.set_parameters(parameters)
-        store.dead_reckon()
-        self.evaluate()
-        if rescale:
-            self._retest()
-            store.set_noise(noise.scan(store), ())
-            store.annotate(store.open_rows(accepted=False), expected=np.inf)
-            self.evaluate()
-        if seed is not None:
-            self.force(seed)
-        for pose in alignment.waiting(store):
-            alignment.align(store, pose, final=located)
-            self.evaluate()
-        self.join()
-        self.grow()
-        self.descend(rival=rival)
-
-    def move_slips(self) -> None:
-        """Take back each of the latest slips, and see whether and where it is still needed."""
-        for slip in self.store.slips[-TRIES:]:
-            if slip in self.store.slips:
-                self.attempt(partial(self._heal, slip))
-        if len(self.store.slips) > 1 and self.store.in_skeleton and self.store.config.learn_noise:
-            self.attempt(self._blame_noise)
-
-    def _blame_noise(self) -> None:
-        """Many slips may be one noise factor that is too small."""
-        slips.without(self.store, list(self.store.slips))
-        self.evaluate()
-        while any(self.attempt(each.apply) for each in noise.proposals(self._fit())):
-            pass
-        self.descend()
-
-    def _heal(self, slip: Slip) -> None:
-        slips.without(self.store, [slip])
-        self.evaluate()
-        if self.store.in_skeleton:
-            return self.descend(1)
-        for proposal in slips.proposals(self._fit(), near=slip):
-            proposal.apply()
-
-    def follow(self, factors: np.ndarray) -> None:
-        """Fit the full graph to new verdicts of the skeleton, which has these noise factors."""
-        store = self.store
-        self.evaluate()
-        self.grow()
-        if store.config.learn_noise and not noise.says_same_place(store):
-            proposal = noise.nearest(store, factors)
-            if proposal.gain > CONFIDENT:
-                self.attempt(partial(self._regrow, proposal))
-        self.refine()
-
-    def _regrow(self, proposal: Proposal) -> None:
-        proposal.apply()
-        self.store.annotate(self.store.open_rows(accepted=False), expected=np.inf)
-        self.evaluate()
-        self.grow()
-
-    def refine(self) -> None:
-        """Fit the full graph to the skeleton's verdicts."""
-        store = self.store
-        if (store.verdicts["miss"][store.open_rows(accepted=True), 1] > WRAPS).any():
-            self.attempt(self._start_chordal)
-        self.descend()
-        if store.config.learn_noise and (factors := noise.separated(self._fit())) is not None:
-            self.attempt(partial(self._separate, factors))
-        self.move_slips()
-        closures = store.verdicts["kind"][store.open_rows(accepted=True)] == CLOSURE
-        store.set_counters(samples=closures.sum() * store.config.learn_noise)
-        self._fitted = None  # it is as large as the graph
-
-    def _start_chordal(self) -> None:
-        """Where headings were far off, the map may have settled with a twist in it."""
-        start_chordal(self.store.solver)
-        self.evaluate()
-
-    def _separate(self, factors: np.ndarray) -> None:
-        self.store.set_noise(factors, self.store.slips)
-        self.evaluate()
-        self.descend()
-        logs = np.log(self.store.model["factors"])
-        if np.abs(logs[ODOMETRY] - logs[CLOSURE]).max() < np.log(1.1 * PRIORS.overruled[0]):
-            # It stayed at the least ratio that is allowed, so the real one is smaller.
-            self.score = -np.inf
-
-    def join(self) -> None:
-        """Join the components that closures link."""
-        store, joined = self.store, True
-        while joined:
-            joins = candidates(store, store.open_rows(accepted=False), pending=True)[:TRIES]
-            joined = any(self.attempt(partial(self._join, each.rows)) for each in joins)
-
-    def _join(self, rows: np.ndarray) -> None:
-        frames.join(self.store, int(rows[len(rows) // 2]), Reason.JOINED)
-        self.evaluate()
-        self.grow()

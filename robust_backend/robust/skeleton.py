@@ -124,9 +124,7 @@ class Skeleton:
             store.annotate(rows, expected=LOOSER * verdicts["expected"][rows])
             store.full_factors = full.factors
             start = self.parameters or full
-            if store.config.learn_noise:
-                start = replace(start, factors=noise.limited(store, start.factors))
-            store.set_parameters(start)
+            store.set_parameters(replace(start, factors=noise.limited(store, start.factors)))
             _link_skeleton(store, every, links, chosen)
             frames.regroup(store)
             yield

@@ -15,7 +15,7 @@ from robust_backend.robust import noise, offsets
 from robust_backend.robust.offsets import Fit
 from robust_backend.robust.priors import PRIORS
 from robust_backend.robust.proposal import Proposal
-from robust_backend.robust.store.insertion import NEARBY
+from robust_backend.robust.store.neighbours import NEARBY
 from robust_backend.robust.store.store import Slip, Store
 from robust_backend.robust.store.tables import ODOMETRY, Reason
 
@@ -37,6 +37,13 @@ def log_prior(store: Store) -> float:
 def without(store: Store, slips: list[Slip]) -> None:
     kept = tuple(slip for slip in store.slips if slip not in slips)
     store.set_noise(store.model["factors"], kept)
+
+
+def covers(store: Store, slip: Slip, rows: np.ndarray) -> np.ndarray:
+    """For each edge: does it end on the slip's stretch?"""
+    edges = store.solver.edges
+    ends = np.stack([edges["source"][rows], edges["target"][rows]])
+    return np.isin(ends, edges["target"][slip.rows]).any(0)
 
 
 def before(store: Store, row: int) -> Slip | None:

@@ -12,7 +12,7 @@ from robust_backend.solver.substitution import parent_of, solve_clique
 from robust_backend.solver.tables import NONE, State
 from robust_backend.solver.tree import doom, rebuild_top, set_weight
 
-# How far a pose may get from its linearisation point: in the tally's unit of length, and in radians.
+# How far a pose may get from its linearisation point: in `tally.unit`, and in radians.
 STRAY_DISTANCE, STRAY_RADIANS = 0.2, 0.1
 URGENT = 5.0  # times that, beyond which the update iterates instead of waiting for a sweep
 NOTICEABLE = 0.002  # smaller changes are not passed down the tree by a sweep

@@ -7,7 +7,17 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from robust_backend import Backend, BackendError, Config, InputError, Kind, read_graph, write_graph
+from robust_backend import (
+    Backend,
+    BackendError,
+    Config,
+    InputError,
+    Kernel,
+    Kind,
+    read_graph,
+    solve,
+    write_graph,
+)
 from robust_backend.solver import solver
 
 STEP, INFORMATION = (1, 0, 0, 0, 0, 0, 1), 100 * np.eye(6)
@@ -41,6 +51,8 @@ def calls(backend, file):
         *((each, {"pose_id": 1}) for each in (backend.pose, backend.covariance, backend.placed)),
         (write_graph, {"graph": backend.graph(), "path": file, "result": backend.snapshot()}),
         (read_graph, {"paths": file, "format": "g2o"}),
+        (solve, {"graph": backend.graph(), "config": Config(), "online": False}),
+        (Kernel, {"name": "huber", "scale": 2.0}),
         (Config, {"gate": "none", "confidence": 0.9, "planar": False}),
     ]
 

@@ -22,8 +22,6 @@ def test_each_situation_is_solved(name):
     backend = drive(world.graph)
     live, judge = backend.snapshot(), sim.OracleJudge(world)
     assert judge.error(backend.result().poses) <= judge.allowed
-    if name == "rtk_float" and judge.error(live.poses) > 2 * judge.allowed:
-        pytest.xfail("until the closing review, float RTK can be taken for slips of the odometry")
     assert judge.error(live.poses) <= 2 * judge.allowed
 
 

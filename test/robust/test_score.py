@@ -10,10 +10,10 @@ from robust_kit import drive
 from robust_backend import Config, solve
 from robust_backend import simulation as sim
 from robust_backend.geometry import arrays
-from robust_backend.robust import gate, labels, offsets
+from robust_backend.robust import gate, labels, offsets, trials
 from robust_backend.robust.candidates import candidates
 from robust_backend.robust.offsets import Fit
-from robust_backend.robust.schedule import Schedule
+from robust_backend.robust.review import Reviewer
 from robust_backend.robust.score import score
 from robust_backend.robust.store.store import Slip
 from robust_backend.robust.store.tables import ACCEPTED, REJECTED, Reason
@@ -28,7 +28,7 @@ def small(dimension, seed):
     scenario = Scenario("grid", dimension, 60, 0.005, 0.001, closure_rate=1)
     graph = simulate(scenario, seed).graph
     backend = drive(graph, None)
-    store, search = backend._store, backend._schedule.search
+    store, search = backend._store, backend._schedule.reviewer.search
     store.set_noise(np.ones_like(store.model["factors"]), ())
     store.annotate(store.judged(), pinned=True)
     store.set_verdicts(store.judged(), ACCEPTED, Reason.FITS)
@@ -130,8 +130,8 @@ def state(backend):
 def test_a_trial_that_fails_or_raises_leaves_nothing_behind(dimension, seed, raises):
     backend = drive(spoiled(dimension, seed).graph)
     backend.result()
-    store, schedule = backend._store, backend._schedule
-    search, slip = schedule.search, Slip(np.array([5]), np.array([3.0, 1.0]), -1.0)
+    store, reviewer = backend._store, backend._schedule.reviewer
+    search, slip = reviewer.search, Slip(np.array([5]), np.array([3.0, 1.0]), -1.0)
     search.evaluate()
     backend.events()
     figures, words = state(backend)
@@ -147,12 +147,14 @@ def test_a_trial_that_fails_or_raises_leaves_nothing_behind(dimension, seed, rai
         yield partial(labels.revoke, store, store.open_rows(accepted=True)[::2])
         yield partial(store.set_noise, 3 * store.model["factors"], (slip,))
         yield partial(store.set_bias, 0, np.full(store.solver.dof, 1e-3))
-        yield partial(search.restart, None, store.parameters())
-        yield partial(search.force, candidates(store, store.open_rows(False), pending=False)[0])
+        yield partial(trials.restart, search, store.parameters())
+        yield partial(
+            trials.force, search, candidates(store, store.open_rows(False), pending=False)[0]
+        )
 
     for change in changes():
         if raises:
-            with pytest.raises(MemoryError), schedule.skeleton.entered():
+            with pytest.raises(MemoryError), reviewer.skeleton.entered():
                 search.attempt(partial(worsen, change))
         else:
             assert not search.attempt(partial(worsen, change))
@@ -164,14 +166,14 @@ def test_a_trial_that_fails_or_raises_leaves_nothing_behind(dimension, seed, rai
 @both
 @seeds
 def test_the_closing_review_never_lowers_the_score(dimension, seed, monkeypatch):
-    backend, scores, review = drive(spoiled(dimension, seed).graph), [], Schedule._try_all
+    backend, scores, review = drive(spoiled(dimension, seed).graph), [], Reviewer._try_all
 
-    def watched(schedule, least):
-        before = score(schedule.store).total
-        review(schedule, least)
-        scores.append((before, score(schedule.store).total))
+    def watched(reviewer):
+        before = score(reviewer.store).total
+        review(reviewer)
+        scores.append((before, score(reviewer.store).total))
 
-    monkeypatch.setattr(Schedule, "_try_all", watched)
+    monkeypatch.setattr(Reviewer, "_try_all", watched)
     backend.result()
     assert scores
     assert all(after >= before - 1e-6 for before, after in scores)

@@ -1,0 +1,260 @@
+"""Which trials are made, and when.
+
+A routine review comes each time the number of edges has doubled, so all of them together cost about
+twice the last. Between those, refused runs are tried as far as the work that the updates have
+earned allows. Work is counted in poses eliminated and not in seconds, so a run can be repeated.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from robust_backend.robust import (
+    alignment,
+    bias,
+    frames,
+    labels,
+    methods,
+    refinement,
+    slips,
+    trials,
+)
+from robust_backend.robust.candidates import Candidate, candidates
+from robust_backend.robust.search import Search
+from robust_backend.robust.skeleton import Skeleton, refused_runs
+from robust_backend.robust.store.store import Parameters, Store
+from robust_backend.robust.store.tables import CLOSURE, EVIDENCE
+
+WORK_PER_UPDATE = 1000  # an update that has no edge to judge earns this, and an edge a quarter
+WORK_PER_LOOK = 500  # that either may spend on looking for refused runs
+SAVED_WORK = 1_000_000  # the most that unused updates add up to
+CLOSING_WORK = 500_000
+LONGEST_SEARCH = 1_000_000, 30  # the work of one review: so much, and so much for each edge
+LINKING = 8  # passes over the edges that it costs to find their runs and repeats
+GROWTH = 2  # of the number of edges, from one routine review to the next
+DISPUTED = 0.03  # the share of refused edges from which other maps are looked for
+SLIGHT = 0.25  # steps, and tenths of a radian
+FAR = 5.0  # steps
+PROMISING = 2.0, 0.5  # nats that are worth a trial while work is plentiful, and more for each run
+PRESSING = 12.0  # and that are worth the last of it
+CLOSE_CALL = 5.0  # nats between two maps, which the next few edges may overturn
+DIFFERENT = 0.02  # of the route's spread: the RMS distance from which two maps differ
+
+
+class Reviewer:
+    """Looks for a better explanation than the one that the gate has built up."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.search, self.skeleton = store, Search(store), Skeleton(store)
+        self._spent: float = -SAVED_WORK
+        self._thorough = False  # is work plentiful, and the map disputed?
+        self._tried: dict[int, tuple[float, int]] = {}  # by run: its promise then, and when
+        self._reached: set[int] = set()  # the runs that the latest trials accepted
+        self._margin = np.inf  # the least gap in score to a different map
+        self._restarted = self._refined = 0  # the edges that had been judged by then
+        self._routine = 4  # and that call for the next routine review
+        store.set_counters(review_judged=self._routine, review_clock=0)
+        store.set_log_odds(labels.rates(store))
+
+    @property
+    def _judged(self) -> int:
+        return int(self.store.totals["judged"])
+
+    def reopen(self) -> None:
+        """Have the next update make a routine review, and every trial anew."""
+        self._tried.clear()
+        self._routine = 0
+        self.store.set_counters(review_judged=0)
+
+    def join(self) -> None:
+        self._search_skeleton(partial(trials.join, self.search))
+
+    def review(self) -> None:
+        """Try the most promising refused run. Routinely, also try whole maps and fit the noise."""
+        store, search, totals = self.store, self.search, self.store.totals
+        began, judged, updates = search.work, self._judged, int(totals["updates"])
+        frames.regroup(store)
+        if store.model["gate"] != EVIDENCE:
+            methods.reweight(store, 1e-3, 5)
+            return store.set_counters(review_judged=judged + judged // 8 + 1, review_clock=2**62)
+        earned = (updates + judged // 4) * WORK_PER_UPDATE
+        self._spent = max(self._spent, earned - SAVED_WORK)
+        routine, disputed, solvent = (
+            judged >= self._routine,
+            self._is_disputed(),
+            earned > self._spent,
+        )
+        self._thorough = disputed and earned - self._spent > SAVED_WORK / 2
+        if routine:
+            self._routine = judged * (GROWTH if disputed else GROWTH**2) + 1
+        if close := solvent and self._margin < CLOSE_CALL and judged >= totals["review_judged"]:
+            self._margin = np.inf
+            self._tried.clear()
+        due, changed = self._due_now(disputed) if solvent else [], False
+        wait = 1 + (search.work - began + len(store.tracks)) // WORK_PER_LOOK
+        if due or close or (routine and disputed):
+            changed = self._search_skeleton(partial(self._try_next, close))
+            self._mark_tried(due[:1])
+        if routine and not changed and len(store.reviewable()):
+            self._refine()
+        if routine or due:
+            store.set_log_odds(labels.rates(store))
+        again = judged + 1 + judged // 16 if self._margin < CLOSE_CALL else self._routine
+        store.set_counters(
+            refusals=len(due) > 1 or changed or not solvent,
+            review_clock=updates + judged + wait,
+            review_judged=min(self._routine, again),
+        )
+
+    def close(self) -> None:
+        """The closing review, which has a budget of its own."""
+        if self.store.model["gate"] != EVIDENCE or not len(self.store.reviewable()):
+            return
+        self._tried.clear()
+        self._thorough = disputed = self._is_disputed()
+        # A second search finds the runs under the noise that the first has learned.
+        if (disputed or self._due_now(disputed)) and self._search_skeleton(self._try_all):
+            self._search_skeleton(self._try_all)
+        if disputed or refinement.wrapped(self.store) or self._judged > GROWTH * self._refined:
+            self._refine()
+
+    def _search_skeleton(self, action: Callable[[], None]) -> bool:
+        """Returns whether the explanation changed. If so, the full graph has followed."""
+        search, skeleton = self.search, self.skeleton
+        search.count_passes(LINKING)
+        self._allow_search()
+        with skeleton.entered():
+            search.evaluate()
+            action()
+        if skeleton.changed and skeleton.parameters and self.store.model["gate"] == EVIDENCE:
+            self._allow_search()
+            refinement.follow(search, skeleton.parameters.factors)
+        return skeleton.changed
+
+    def _allow_search(self) -> None:
+        fixed, each = LONGEST_SEARCH
+        self.search.deadline = self.search.work + fixed + each * len(self.store.verdicts)
+
+    def _refine(self) -> None:
+        self._allow_search()
+        self.search.evaluate()
+        refinement.refine(self.search)
+        self._refined = self._judged
+
+    @contextmanager
+    def _charged(self) -> Iterator[None]:
+        began = self.search.work
+        yield
+        self._spent += self.search.work - began
+
+    def _is_disputed(self) -> bool:
+        """Could a different map explain the edges? Not if nearly all fit as they came."""
+        store, verdicts = self.store, self.store.verdicts
+        accepted, refused = store.open_rows(accepted=True), store.open_rows(accepted=False)
+        # Under guessed noise, the gate may have let a mistake move the map.
+        moved = verdicts["miss"][accepted, 0] > FAR * store.mean_step
+        return bool(
+            (store.odometry_guessed and moved.any())
+            or len(refused) + refinement.wrapped(store) > DISPUTED * len(accepted)
+            or (verdicts["kind"][accepted] > CLOSURE).any()
+        )
+
+    def _due_now(self, disputed: bool) -> list[Candidate]:
+        """Outside the skeleton. Where nearly all edges fit, a slight miss changes nothing."""
+        store = self.store
+        rows = store.open_rows(accepted=False)
+        slight = (store.verdicts["miss"][rows] < SLIGHT * np.array([store.mean_step, 0.1])).all(1)
+        if not (len(rows) if disputed else not slight.all()):
+            return []
+        self.search.count_passes(LINKING // 4)
+        return self._due(np.setdiff1d(refused_runs(store), rows[slight & (not disputed)]))
+
+    def _due(self, rows: np.ndarray) -> list[Candidate]:
+        """The candidates that have not been tried, or have become much more promising since."""
+        store, due = self.store, []
+        # The more runs the map rests on, the less one more can overturn.
+        runs = len(np.unique(store.verdicts["run"][store.open_rows(accepted=True)]))
+        least = min(PROMISING[0] + runs * PROMISING[1] if self._thorough else np.inf, PRESSING)
+        for candidate in candidates(store, rows, pending=False):
+            promise, when = self._tried.get(candidate.run, (-np.inf, 0))
+            grown = candidate.promise > min(1.5 * promise, promise + PRESSING)
+            if candidate.promise > least and (grown or self._judged > GROWTH * when):
+                due.append(candidate)
+        return due
+
+    def _mark_tried(self, tried: list[Candidate]) -> None:
+        for candidate in tried:
+            self._tried[candidate.run] = candidate.promise, self._judged
+
+    def _try_next(self, close_call: bool) -> None:
+        with self._charged():
+            self.search.descend()
+            self._try_candidate()
+        if self._judged > np.sqrt(GROWTH) * self._restarted:
+            self._try_whole_maps()
+        elif close_call:
+            with self._charged():
+                self._try_whole_maps()
+
+    def _try_all(self) -> None:
+        search, began = self.search, self.search.work
+        trials.join(search)
+        search.descend()
+        self._try_whole_maps()
+        while search.work - began < CLOSING_WORK and self._try_candidate():
+            pass
+
+    def _try_candidate(self) -> bool:
+        """Try the best one that is due, if any. Those that go in with it count as tried."""
+        store, search = self.store, self.search
+        if not (due := self._due(store.open_rows(accepted=False))):
+            return False
+        best, self._reached = due[0], {due[0].run}
+        kept = self._try(partial(trials.force, search, best, search.score))
+        enough = not kept and best.promise > 2 * PRESSING
+        if enough and (slip := slips.before(store, int(best.rows[0]))):
+            kept = self._try(partial(trials.kidnap, search, best, slip))
+        if not kept and best.promise > PRESSING and self._thorough:
+            self._try(partial(trials.restart, search, replace(store.parameters(), slips=()), best))
+        self._mark_tried([each for each in due if each.run in self._reached])
+        return True
+
+    def _try_whole_maps(self) -> None:
+        """Restart with the learned noise, with other noise, and with other biases."""
+        store, search = self.store, self.search
+        if not (store.slips or self._is_disputed()):
+            return
+        self._restarted = self._judged
+        trials.move_slips(search)
+        learned = Parameters(self.skeleton.full.factors, store.model["biases"].copy(), ())
+        restarts = [partial(trials.restart, search, learned)]
+        if store.config.learn_noise:
+            restarts.append(partial(trials.restart_rescaled, search, learned))
+            others = [replace(learned, biases=biases) for biases in bias.scan(store)]
+            if learned.factors.min() < 0.1:
+                others.append(replace(learned, factors=np.ones_like(learned.factors)))
+            restarts += [partial(trials.restart, search, each) for each in others]
+        for restart in restarts:
+            if search.work < search.deadline:
+                self._try(restart)
+
+    def _try(self, trial: Callable[[], None]) -> bool:
+        """Attempt a trial, and note where it ended."""
+        store, search = self.store, self.search
+        before, score = store.solver.estimates(), search.score
+
+        def observed() -> None:
+            trial()
+            if (
+                alignment.distance(before, store.solver.estimates())
+                > DIFFERENT * store.totals["spread"]
+            ):
+                self._margin = min(self._margin, abs(search.score - score))
+            self._reached.update(store.verdicts["run"][store.open_rows(accepted=True)].tolist())
+
+        return search.attempt(observed)

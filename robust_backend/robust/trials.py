@@ -1,0 +1,144 @@
+"""Changes that no single proposal leads to. `Search.attempt` makes them, and may undo them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from robust_backend.robust import alignment, frames, labels, noise, slips
+from robust_backend.robust.candidates import Candidate, candidates
+from robust_backend.robust.search import CONFIDENT, ROUNDS, TRIES, Search
+from robust_backend.robust.store.store import Parameters, Slip
+from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, PENDING, REJECTED, Reason
+
+PINNED = 3  # edges at the start of a run that a trial holds
+LOOSER = 2.5  # times the learned noise, for a restart where the closures suggest no other scale
+
+
+def force(search: Search, candidate: Candidate, rival: float = -np.inf) -> None:
+    """Believe a refused run, and let the rest of the explanation give way to it.
+
+    If the score then comes near the `rival` one, the run is open to review again.
+    """
+    store, pinned = search.store, candidate.rows[:PINNED]
+    if store.verdicts["kind"][pinned[0]] == CLOSURE:
+        joins = store.verdicts["status"][pinned[0]] == PENDING
+        frames.join(store, int(pinned[len(pinned) // 2]), Reason.JOINED)
+        store.set_verdicts(pinned, ACCEPTED, Reason.JOINED if joins else Reason.SUPPORTED)
+    else:
+        alignment.align(store, int(store.solver.edges["target"][pinned[0]]), False, pinned)
+        store.set_verdicts(pinned, ACCEPTED, Reason.SUPPORTED)
+        frames.regroup(store)
+    store.annotate(pinned, pinned=True)
+    search.evaluate()
+    search.descend(ROUNDS // 2, rival)
+    store.annotate(pinned, pinned=False)
+    if search.score > rival - CONFIDENT:
+        search.evaluate()
+        for slip in store.slips:
+            if slips.covers(store, slip, candidate.rows).any():
+                search.attempt(partial(_heal, search, slip))
+        search.descend(ROUNDS // 2)
+
+
+def kidnap(search: Search, candidate: Candidate, slip: Slip) -> None:
+    """Force a run in with a slip already there, so that the map need not bend to find that."""
+    store, rival = search.store, search.score
+    store.set_noise(store.model["factors"], (*store.slips, slip))
+    force(search, candidate, rival)
+
+
+def restart(search: Search, parameters: Parameters, seed: Candidate | None = None) -> None:
+    """Begin again from the odometry, and from one refused run if that is given."""
+    store, rival, located = search.store, search.score, _is_located(search)
+    _dead_reckon(search, replace(parameters, factors=noise.limited(store, parameters.factors)))
+    if seed is not None:
+        force(search, seed)
+    _rebuild(search, rival, located)
+
+
+def restart_rescaled(search: Search, learned: Parameters) -> None:
+    """The same, with the stated noise scaled to what the closures miss the odometry by."""
+    store, rival, located = search.store, search.score, _is_located(search)
+    _dead_reckon(search, replace(learned, factors=np.ones_like(learned.factors)))
+    search.retest()
+    factors = noise.scan(store)
+    change = np.log(factors / learned.factors)[store.totals["members"] > 0]
+    if np.abs(change).max() < np.log(LOOSER) / 2:
+        factors[: CLOSURE + 1] = LOOSER * learned.factors[: CLOSURE + 1]
+    _dead_reckon(search, replace(learned, factors=noise.limited(store, factors)))
+    _rebuild(search, rival, located)
+
+
+def _is_located(search: Search) -> bool:
+    return bool(search.store.solver.segments["references"].any())
+
+
+def _dead_reckon(search: Search, parameters: Parameters) -> None:
+    store = search.store
+    labels.revoke(store, store.open_rows(accepted=True))
+    labels.forget_findings(store)
+    store.set_parameters(parameters)
+    store.dead_reckon()
+    search.evaluate()
+
+
+def _rebuild(search: Search, rival: float, located: bool) -> None:
+    for pose in alignment.waiting(search.store):
+        alignment.align(search.store, pose, final=located)
+        search.evaluate()
+    join(search)
+    search.grow()
+    search.descend(rival=rival)
+
+
+def join(search: Search) -> None:
+    """Join the components that closures link, where that raises the score."""
+    store, joined = search.store, True
+    while joined:
+        joins = candidates(store, store.open_rows(accepted=False), pending=True)[:TRIES]
+        joined = any(search.attempt(partial(_join, search, each.rows)) for each in joins)
+
+
+def _join(search: Search, rows: np.ndarray) -> None:
+    frames.join(search.store, int(rows[len(rows) // 2]), Reason.JOINED)
+    search.evaluate()
+    search.grow()
+
+
+def move_slips(search: Search) -> None:
+    """Take back each of the latest slips, and see whether and where it is still needed."""
+    store = search.store
+    for slip in store.slips[-TRIES:]:
+        if slip in store.slips:
+            search.attempt(partial(_heal, search, slip))
+    if len(store.slips) > 1 and store.in_skeleton and store.config.learn_noise:
+        search.attempt(partial(_blame_noise, search))
+
+
+def _heal(search: Search, slip: Slip) -> None:
+    store = search.store
+    if store.in_skeleton:
+        # The slip leaves the map too loose to judge the edges that end on it. They may locate it.
+        rows = store.open_rows(accepted=False)
+        found = store.verdicts[rows]
+        undecided = found["chi2"] < store.model["gate_limits"][found["rank"]]
+        undecided &= (found["status"] == REJECTED) & slips.covers(store, slip, rows)
+        store.set_verdicts(rows[undecided], ACCEPTED, Reason.SUPPORTED)
+    slips.without(store, [slip])
+    search.evaluate()
+    if store.in_skeleton:
+        return search.descend(1)
+    for proposal in slips.proposals(search.fit(), near=slip):
+        proposal.apply()
+
+
+def _blame_noise(search: Search) -> None:
+    """Many slips may be one noise factor that is too small."""
+    slips.without(search.store, list(search.store.slips))
+    search.evaluate()
+    while any(search.attempt(each.apply) for each in noise.proposals(search.fit())):
+        pass
+    search.descend()
