@@ -37,6 +37,8 @@ def candidates(store: Store, rows: np.ndarray, pending: bool) -> list[Candidate]
     own = labels.coincidence(store, leaders, store.solver.residuals(leaders)) * (not pending)
     promise = PRIORS.persistence * verdicts["run_length"][leaders].astype(float)
     promise += np.log(verdicts["run_size"][leaders]) + np.maximum(own, -2.0)
+    odds = labels.rates(store)[verdicts["kind"][leaders], labels.STARTS_RUN]
+    promise += np.maximum(odds, 0.0) * (verdicts["run_size"][leaders] >= labels.SHORTEST_RUN)
     some = np.union1d(np.argsort(-promise)[:BEST], np.arange(len(places))[-LATEST:])
     closures = some[verdicts["kind"][leaders[some]] == CLOSURE]
     if len(closures) > 1:

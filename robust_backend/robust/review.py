@@ -43,6 +43,7 @@ FAR = 5.0  # steps
 PROMISING = 2.0, 0.5  # nats that are worth a trial while work is plentiful, and more for each run
 PRESSING = 12.0  # and that are worth the last of it
 CLOSE_CALL = 5.0  # nats between two maps, which the next few edges may overturn
+AGAIN = {False: 1.25, True: 1.06}  # the growth at which whole maps are tried again, by close call
 DIFFERENT = 0.02  # of the route's spread: the RMS distance from which two maps differ
 
 
@@ -92,23 +93,24 @@ class Reviewer:
         self._thorough = disputed and earned - self._spent > SAVED_WORK / 2
         if routine:
             self._routine = judged * (GROWTH if disputed else GROWTH**2) + 1
-        if close := solvent and self._margin < CLOSE_CALL and judged >= totals["review_judged"]:
+        if again := solvent and disputed and judged >= totals["review_judged"]:
+            if self._margin < CLOSE_CALL:
+                self._tried.clear()
             self._margin = np.inf
-            self._tried.clear()
         due, changed = self._due_now(disputed) if solvent else [], False
         wait = 1 + (search.work - began + len(store.tracks)) // WORK_PER_LOOK
-        if due or close or (routine and disputed):
-            changed = self._search_skeleton(partial(self._try_next, close))
+        if due or again or (routine and disputed):
+            changed = self._search_skeleton(partial(self._try_next, again))
             self._mark_tried(due[:1])
         if routine and not changed and len(store.reviewable()):
             self._refine()
         if routine or due:
             store.set_log_odds(labels.rates(store))
-        again = judged + 1 + judged // 16 if self._margin < CLOSE_CALL else self._routine
+        soon = max(self._restarted, judged * (not solvent)) * AGAIN[self._margin < CLOSE_CALL]
         store.set_counters(
             refusals=len(due) > 1 or changed or not solvent,
             review_clock=updates + judged + wait,
-            review_judged=min(self._routine, again),
+            review_judged=min(self._routine, max(soon, judged) + 1 if disputed else np.inf),
         )
 
     def close(self) -> None:
@@ -191,13 +193,13 @@ class Reviewer:
         for candidate in tried:
             self._tried[candidate.run] = candidate.promise, self._judged
 
-    def _try_next(self, close_call: bool) -> None:
+    def _try_next(self, again: bool) -> None:
         with self._charged():
             self.search.descend()
             self._try_candidate()
         if self._judged > np.sqrt(GROWTH) * self._restarted:
             self._try_whole_maps()
-        elif close_call:
+        elif again:
             with self._charged():
                 self._try_whole_maps()
 
@@ -227,9 +229,9 @@ class Reviewer:
     def _try_whole_maps(self) -> None:
         """Restart with the learned noise, with other noise, and with other biases."""
         store, search = self.store, self.search
+        self._restarted = self._judged
         if not (store.slips or self._is_disputed()):
             return
-        self._restarted = self._judged
         trials.move_slips(search)
         learned = Parameters(self.skeleton.full.factors, store.model["biases"].copy(), ())
         restarts = [partial(trials.restart, search, learned)]

@@ -34,12 +34,12 @@ def force(search: Search, candidate: Candidate, rival: float = -np.inf) -> None:
     store.annotate(pinned, pinned=True)
     search.evaluate()
     search.descend(ROUNDS // 2, rival)
+    for slip in store.slips if search.score > rival - CONFIDENT else ():
+        if slips.covers(store, slip, candidate.rows).any():
+            search.attempt(partial(_heal, search, slip))
     store.annotate(pinned, pinned=False)
     if search.score > rival - CONFIDENT:
         search.evaluate()
-        for slip in store.slips:
-            if slips.covers(store, slip, candidate.rows).any():
-                search.attempt(partial(_heal, search, slip))
         search.descend(ROUNDS // 2)
 
 
