@@ -63,6 +63,7 @@ class Continuity:
         self.last: Sample | None = None
         self._pace: Pace | None = None
         self._suspect: Sample | None = None
+        self._dropped = 0  # since `last`, for their stamps: the clock may have stepped back
 
     def offer(self, sample: Sample) -> list[tuple[Sample, Step]]:
         """The samples that are now known to be real: none, this one, or a held one as well."""
@@ -72,6 +73,7 @@ class Continuity:
         if sample.stamp <= last.stamp or (suspect and sample.stamp == suspect.stamp):
             order = "out of order" if sample.stamp < last.stamp else "repeated"
             self._tally.count(f"odom dropped: stamp {order}")
+            self._dropped += sample.stamp <= last.stamp and sample.pose != last.pose
             return []
         step = self._judge(last, sample, self._pace)
         self._suspect = None
@@ -92,7 +94,7 @@ class Continuity:
             if self._pace is not None:
                 length = max(length, self._pace.step * math.exp(-interval / _MEMORY))
             self._pace = Pace(speed, interval, length)
-        self.last = sample
+        self.last, self._dropped = sample, 0
         return sample, step
 
     def _judge(self, last: Sample, sample: Sample, pace: Pace | None) -> Step:
@@ -111,6 +113,9 @@ class Continuity:
             near = limit if paused else _AT_ORIGIN
             if length > 2 * pace.step + near and distance(sample.pose, IDENTITY) < near:
                 return Step.RESET
+            interval += min(
+                self._dropped * pace.interval, self._settings.clock_jump + 2 * pace.interval
+            )
             excess = length - 1.5 * max(pace.speed * interval, pace.step)
             excess -= _ACCELERATION * min(interval, 1.0) ** 2 / 2
         if excess > limit:

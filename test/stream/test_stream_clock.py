@@ -49,6 +49,24 @@ def test_a_step_back_changes_nothing_but_the_stamps(step, simulated):
     assert dict(rig.tally.counts) == {"the clock stepped, and the map carries on": 1}
 
 
+@pytest.mark.parametrize(("speed", "rate"), [(1, 20), (2, 50), (15, 10)])
+@pytest.mark.parametrize("step", [0.2, 0.5, 0.9, 1.0, 1.1, 1.2])
+def test_a_step_too_small_to_count_costs_no_distance(step, speed, rate):
+    def route(seconds):
+        return circle(speed * seconds, radius=2 * speed)
+
+    rig = Rig().drive(route, 0, 10, rate=rate)
+    drive_behind(rig, route, 10 + 1 / rate, 20, step, rate=rate)
+    assert (rig.segments, rig.weak_edges()) == (1, [])
+    rig.solved()
+    assert_same_pose(rig.corrected().pose, route(20), 1e-6)
+
+
+def test_a_jump_after_a_late_sample_still_starts_a_segment():
+    rig = Rig().drive(line, 0, 10).drive(line, 9.1, 9.1)
+    assert rig.drive(lambda t: line(t + 2), 10.05, 12).segments == 2
+
+
 def test_a_parked_robot_whose_clock_steps_keeps_its_map_and_its_pose():
     rig = Rig().drive(line, 0, 10).drive(lambda t: line(10), 10.05, 30)
     rig.drive(lambda t: line(10), 20, 21)
