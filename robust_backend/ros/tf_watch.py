@@ -6,6 +6,7 @@ from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
 
 _PROFILES = {
     "/tf": QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT),
@@ -18,7 +19,8 @@ class TransformWatch:
 
     def __init__(self, node: Node, message_class: Any, frame: str) -> None:
         self._node = node
-        self._frame = frame.encode() + b"\0"
+        self._message_class = message_class
+        self._frame = frame.lstrip("/")
         self._heard = False
         self._subscriptions = [
             node.create_subscription(message_class, topic, self._listen, profile, raw=True)
@@ -35,5 +37,7 @@ class TransformWatch:
             self._node.destroy_subscription(self._subscriptions.pop())
 
     def _listen(self, data: bytes) -> None:
-        """A frame is sent as its length and its letters, so nothing needs decoding."""
-        self._heard |= len(self._frame).to_bytes(4, "little") + self._frame in data
+        """Only what names the frame is decoded. It may be the child, as of `earth`."""
+        if not self._heard and self._frame.encode() + b"\0" in data:
+            links = deserialize_message(data, self._message_class).transforms
+            self._heard = any(link.header.frame_id.lstrip("/") == self._frame for link in links)

@@ -90,11 +90,17 @@ def test_a_release_without_the_messages_is_not_said_to_be_missing(rig):
 
 def test_by_default_a_graph_front_end_keeps_its_transform(new_rig, with_tf):
     from geometry_msgs.msg import TransformStamped
+    from rclpy.qos import DurabilityPolicy, QoSProfile
     from tf2_msgs.msg import TFMessage
 
     rig = new_rig(environment=with_tf)
     rig.process = rig.spawn("persist=false", "graph_type=rtabmap")
     rig.connect()
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    static, above = rig.node.create_publisher(TFMessage, "/tf_static", latched), TransformStamped()
+    above.header.frame_id, above.child_frame_id = "earth", "map"
+    rig.wait(static.get_subscription_count)
+    static.publish(TFMessage(transforms=[above]))
     rig.send("odom", *straight(range(31)))
     rig.send("odometry_edge", *chain(3))
     assert level_of(rig.status("tf", "Nobody publishes a transform from 'map'")) == 1
