@@ -2,7 +2,7 @@
 
 `records` holds the stream's log, a JSON object for each record with a CRC-32 of it. `samples`
 holds the odometry between keyframes, packed and compressed. `settings` holds what the log cannot
-be read without. Every later release must open this.
+be read without, and a mark of its latest writer. Every later release must open this.
 """
 
 from __future__ import annotations

@@ -8,6 +8,7 @@ import os
 import shutil
 import sqlite3
 import time
+import uuid
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -18,6 +19,8 @@ from robust_backend.formats.text import scratch_folder
 from robust_backend.stream.settings import StreamConfig
 
 _CHECKPOINT_PERIOD = 2.0  # seconds: what a power cut, or a copy of the main file alone, can lose
+_HEADER_BYTES = 100  # SQLite's, which count the pages and the changes
+_SETTINGS_END = 2 * 4096  # the first table is on the second page
 
 
 class DatabaseFile:
@@ -32,7 +35,7 @@ class DatabaseFile:
         self._settings = settings
         self._connection: sqlite3.Connection | None = None
         self._checkpointed = 0.0
-        self._size = 0
+        self._writer = uuid.uuid4().hex
         self._main = os.open(path, os.O_RDWR | os.O_CREAT | (os.O_EXCL * must_be_new), 0o644)
         try:
             fcntl.flock(self._main, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -41,6 +44,8 @@ class DatabaseFile:
             raise InputError(
                 f"{path}: in use by another node; give each its own database"
             ) from None
+        self._size = os.fstat(self._main).st_size
+        self._mark = os.pread(self._main, _HEADER_BYTES, 0)
         self._wal: int | None = None
         self._open_wal()
 
@@ -52,12 +57,18 @@ class DatabaseFile:
         """Whether all that was committed can be found at `path`."""
         return self.has_its_name() and (self._wal is None or _is_at(self._wal, wal_of(self.path)))
 
-    def check_size(self) -> None:
-        """The file only grows. SQLite would not notice that another program has emptied it."""
-        size = os.fstat(self._main).st_size
-        if size < self._size:
-            raise OSError("another program has cut it short")
+    def is_overwritten(self) -> bool:
+        """Whether another program has cut or replaced the content, which SQLite would not notice.
+
+        The file only grows. Its header stays until we write, and from then on it names its writer.
+        """
+        size, start = os.fstat(self._main).st_size, os.pread(self._main, _SETTINGS_END, 0)
+        if size < self._size or self._mark not in start:
+            return True
         self._size = size
+        if self._writer.encode() in start:
+            self._mark = self._writer.encode()
+        return False
 
     def append(self, rows: Iterable[tuple], samples: Iterable[tuple[int, bytes]]) -> None:
         """Commit all of these or none."""
@@ -73,6 +84,7 @@ class DatabaseFile:
             self._checkpointed = time.monotonic()
             with suppress(sqlite3.Error):
                 self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            self.is_overwritten()  # notes what the file now holds
 
     def move(self, path: Path) -> None:
         """Give the file another name on the same disk."""
@@ -82,7 +94,8 @@ class DatabaseFile:
         for suffix in ("-wal", "-shm"):  # a full disk leaves them
             with suppress(FileNotFoundError):
                 os.replace(f"{former}{suffix}", f"{path}{suffix}")
-        self._open_wal()
+        if self._wal is not None:  # or a log by the new name is another file's
+            self._open_wal()
 
     def copy(self, path: Path) -> DatabaseFile:
         """A new file with all that was committed. It appears only once it is whole."""
@@ -99,9 +112,15 @@ class DatabaseFile:
 
     def close(self) -> None:
         """Leave a single file that needs nothing beside it."""
+        foreign = self.is_overwritten()
+        if foreign and self._connection and self._wal and _is_at(self._wal, wal_of(self.path)):
+            with suppress(OSError):  # or closing would move our log into the new content
+                os.truncate(wal_of(self.path), 0)
+            self._connection.close()
+            self._connection = None
         self._disconnect()
         if self._wal is not None:
-            if not self.has_its_name() and _is_at(self._wal, wal_of(self.path)):
+            if (foreign or not self.has_its_name()) and _is_at(self._wal, wal_of(self.path)):
                 for suffix in ("-wal", "-shm"):  # they would spoil the file that has the name now
                     with suppress(OSError):
                         os.unlink(f"{self.path}{suffix}")
@@ -125,6 +144,8 @@ class DatabaseFile:
             check_same_thread=False,
         )
         values = [(name, json.dumps(getattr(self._settings, name))) for name in STORED_SETTINGS]
+        values.append(("writer", json.dumps(self._writer)))
+        self._mark = b""
         try:
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = NORMAL")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import pickle
 import tempfile
 import time
 import zlib
@@ -12,10 +13,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from robust_backend.formats.database_file import default_folder, encode
+from robust_backend.formats.database_file import decode_samples, default_folder, encode
 from robust_backend.formats.database_handle import DatabaseFile
 from robust_backend.formats.text import unused_path
 from robust_backend.stream.records import SAMPLE, Record, Samples
+from robust_backend.stream.repair import repaired_samples
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.tally import Log
 
@@ -27,7 +29,7 @@ class GraphStore:
     """One thread fills `inbox`, and another flushes. What cannot be written waits in memory.
 
     With a `name`, the graph is kept there until `release_name`. Without, in a file named by the
-    time under the ROS home.
+    time under the ROS home. All but the samples also stay in memory, in case the file is destroyed.
     """
 
     def __init__(self, settings: StreamConfig, log: Log, name: Path | None) -> None:
@@ -38,6 +40,7 @@ class GraphStore:
         self._log = log
         self._name = name
         self._keeps_name = name is not None
+        self._history: list[bytes] = []  # pickled, which halves its size
         self._rows: list[tuple] = []
         self._samples: list[tuple[int, bytes]] = []
         self._sample_bytes = 0
@@ -56,6 +59,10 @@ class GraphStore:
         self._notice = (time.monotonic() + seconds, text)
         self._log("warning", text)
 
+    def resume(self, file: DatabaseFile, log: Sequence[Record]) -> None:
+        """Carry on in a file that holds this log."""
+        self._history, self.file = [pickle.dumps(log)], file
+
     def release_name(self) -> None:
         """From the next flush on, the name is free for another graph."""
         self._keeps_name = False
@@ -64,6 +71,7 @@ class GraphStore:
         """Bring the file up to date, or set `error`."""
         try:
             self._encode()
+            self._leave_if_overwritten()
             self._place_file()
             self._commit()
         except Exception as error:  # whatever it is, it must show, and the thread must live
@@ -91,18 +99,36 @@ class GraphStore:
     def _encode(self) -> None:
         """A batch leaves the inbox only once it has been encoded."""
         batches = list(self.inbox.copy())
-        rows, samples = [], defaultdict[int, bytearray](bytearray)
+        log, samples = [], defaultdict[int, bytearray](bytearray)
         for record in (record for batch in batches for record in batch):
             if isinstance(record, Samples):
                 samples[record.robot] += record.data
             else:
-                rows.append(encode(record))
+                log.append(record)
         start = 0 if self._sample_bytes < _MOST_UNWRITTEN_SAMPLES else -SAMPLE.size
         blocks = [(robot, zlib.compress(data[start:], 1)) for robot, data in samples.items()]
-        self._rows, self._samples = self._rows + rows, self._samples + blocks
+        rows, samples_so_far = self._rows + list(map(encode, log)), self._samples + blocks
+        if log:
+            self._history.append(pickle.dumps(log))
+        self._rows, self._samples = rows, samples_so_far
         self._sample_bytes += sum(len(data[start:]) for data in samples.values())
         for _ in batches:
             self.inbox.popleft()
+
+    def _leave_if_overwritten(self) -> None:
+        """Make the whole graph unwritten again. Keyframes stand in for the lost samples."""
+        lost = self.file
+        if lost is None or not lost.is_overwritten():
+            return
+        log = [record for batch in self._history for record in pickle.loads(batch)]
+        samples = repaired_samples((decode_samples(*row) for row in self._samples), log)
+        blocks = [(robot, zlib.compress(data, 1)) for robot, data in samples]
+        self._rows, self._samples, self.file = list(map(encode, log)), blocks, None
+        emptied = lost.has_its_name() and not lost.path.stat().st_size
+        lost.close()
+        if emptied:
+            lost.path.unlink()
+        self.warn(f"{lost.path} was overwritten; the map is written again", _NOTICE_SECONDS)
 
     def _place_file(self) -> None:
         """Make the file, write it again if it has gone, and move it off a name that is released."""
@@ -117,7 +143,6 @@ class GraphStore:
             self._warn_of_name()
         if not self.file.is_in_place():
             lost, path = self.file, self.file.path
-            lost.check_size()
             taken = os.path.lexists(path) and not lost.has_its_name()
             self.file = lost.copy(_dated(path) if taken else path)
             lost.close()
@@ -134,7 +159,6 @@ class GraphStore:
     def _commit(self) -> None:
         if self.file is None:
             return
-        self.file.check_size()
         if self.unwritten:
             self.file.append(self._rows, self._samples)
             self._rows, self._samples, self._sample_bytes = [], [], 0
@@ -142,10 +166,10 @@ class GraphStore:
 
     def _write_whole(self, path: Path) -> Path:
         self._encode()
+        self._leave_if_overwritten()
         if self.file is None:
             file = DatabaseFile(path, self._settings, must_be_new=True)
         else:
-            self.file.check_size()
             file = self.file.copy(path)
         try:
             file.append(self._rows, self._samples)

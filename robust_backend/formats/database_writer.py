@@ -125,7 +125,7 @@ class DatabaseJournal:
                 raise InputError(message) from None
         self._name, self._is_empty = path, not self._stored
         store = self._new_store()
-        store.file = file
+        store.resume(file, self._stored or ())
         self._log("info", f"database: {path}")
         if path != named:
             store.warn(f"{named} is damaged and was left alone; what was intact is in {path}")
@@ -164,7 +164,8 @@ class DatabaseJournal:
 
 
 def _path_of(store: GraphStore) -> Path | None:
-    return None if store.file is None else store.file.path
+    file = store.file  # which the writing thread may take away
+    return None if file is None else file.path
 
 
 def _rescue(store: GraphStore) -> str:

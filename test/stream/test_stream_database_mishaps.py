@@ -1,12 +1,15 @@
 """The database is deleted, moved, reset, damaged or on a full disk, and the map survives."""
 
+import os
 import random
 import shutil
+import subprocess
+import sys
 import tempfile
 
 import numpy as np
 import pytest
-from stream_kit import Rig, circle, closure_on, line, odom
+from stream_kit import Rig, assert_same_pose, circle, closure_on, line, odom
 from test_stream_database import FIXTURE, eventful_run, execute, feed, fill_disk, kept, wait_until
 
 from robust_backend.config import Config
@@ -80,15 +83,63 @@ def test_a_file_that_has_taken_the_name_is_left_alone(tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
 
 
-def test_a_file_that_is_emptied_in_place_is_an_error(tmp_path):
+@pytest.mark.parametrize("content", ["nothing", "its first page", "a larger map"])
+@pytest.mark.parametrize("resumed", [False, True])
+@pytest.mark.parametrize("noticed", [True, False], ids=["while running", "at the last moment"])
+def test_a_file_that_is_overwritten_in_place_costs_no_record(tmp_path, content, resumed, noticed):
+    path, larger = tmp_path / "maps/run.db", tmp_path / "larger.db"
+    kept(larger).drive(line, 0, 100).close()
+    rig = kept(path).drive(circle, 0, 4)
+    wait_until(lambda: path.exists() and path.stat().st_size > 4096)
+    committed(committed(rig).drive(circle, 4.05, 8))
+    if resumed:
+        rig.close()
+        rig = kept(path)
+    written = {
+        "nothing": b"",
+        "its first page": path.read_bytes()[:4096],
+        "a larger map": larger.read_bytes(),
+    }[content]
+    with path.open("r+b") as stream:
+        stream.write(written)
+        stream.truncate()
+    if noticed:
+        wait_until(lambda: rig.status("database").level == WARN)
+    rig.drive(circle, 8.05, 12).close()
+
+    assert set(path.parent.iterdir()) == {path, rig.journal.path}
+    assert path.read_bytes() == written if written else rig.journal.path == path
+    kept(tmp_path / "whole.db").drive(circle, 0, 12).close()
+    assert read_contents(rig.journal.path).log == read_contents(tmp_path / "whole.db").log
+    again = kept(rig.journal.path).drive(circle, 12.05, 14)
+    again.receive("loop_closure", closure_on(circle, 2.2, 13))
+    again.close()
+    assert (again.segments, again.verdicts(Kind.CLOSURE)) == (1, ["accepted"])
+    assert_same_pose(again.corrected().pose, circle(14), 0.02)
+
+
+def test_a_backup_by_another_program_is_no_mishap(tmp_path):
+    path = tmp_path / "run.db"
+    rig = kept(path).drive(line, 0, 5)  # not read here, which would drop this process's locks
+    wait_until(lambda: path.exists() and path.stat().st_size > 4096)
+    before = int(rig.status("database").values["size (bytes)"])
+    rig.drive(line, 5.05, 50)
+    wait_until(lambda: int(rig.status("database").values["size (bytes)"]) > before)
+    backup = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute('PRAGMA wal_checkpoint')"
+    subprocess.run([sys.executable, "-c", backup, path], check=True)
+    path.touch()
+    rig.drive(line, 50.05, 55).close()
+    assert (rig.status("database").level, keyframes_in(path)) == (OK, rig.keyframes)
+
+
+def test_a_deleted_file_is_written_again_once(tmp_path):
     path = tmp_path / "run.db"
     rig = committed(kept(path).drive(line, 0, 5))
-    rig.drive(line, 5.05, 8)
-    committed(rig)
-    path.write_bytes(b"")
-    wait_until(lambda: rig.status("database").level == ERROR)
-    with pytest.raises(BackendError, match="lost"):
+    path.unlink()
+    wait_until(lambda: rig.status("database").level == WARN)
+    with path.open("rb") as first:
         rig.close()
+        assert os.path.samestat(os.fstat(first.fileno()), path.stat())
 
 
 def test_the_named_file_holds_the_current_graph_after_each_reset(tmp_path):
