@@ -5,7 +5,6 @@ A topic's definition is only noted here, so one that is missing or strange harms
 
 from __future__ import annotations
 
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing
@@ -19,6 +18,7 @@ from mcap.summary import Summary
 from rosbags import rosbag1
 
 from robust_backend.formats import cut_mcap
+from robust_backend.formats.database_file import open_read_only
 from robust_backend.formats.message_types import ROS1_ENCODING, Connection
 
 Raw = tuple[Connection, int, bytes]
@@ -51,8 +51,7 @@ def open_ros1(path: Path, stack: ExitStack) -> Part:
 
 
 def open_sqlite(path: Path, stack: ExitStack) -> Part:
-    address = f"{path.resolve().as_uri()}?immutable=1"
-    database = stack.enter_context(closing(sqlite3.connect(address, uri=True)))
+    database = stack.enter_context(closing(open_read_only(path)))
     definitions = {}
     if database.execute("PRAGMA table_info(message_definitions)").fetchone():  # not on Humble
         query = "SELECT topic_type, encoding, encoded_message_definition FROM message_definitions"

@@ -129,13 +129,18 @@ def read_samples(path: Path) -> Iterator[records.Samples]:
             yield decode_samples(*row)
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """Open read-only. With no write-ahead log to read, not even SQLite's side files appear."""
+def open_read_only(path: Path) -> sqlite3.Connection:
+    """With no write-ahead log to read, not even SQLite's side files appear."""
     resolved = path.resolve()
     address = f"{resolved.as_uri()}?{'mode=ro' if wal_of(resolved).exists() else 'immutable=1'}"
+    return sqlite3.connect(address, uri=True, isolation_level=None)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """One consistent view of a database. Damage that shows meanwhile is a `DamagedError`."""
     try:
-        with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as connection:
+        with closing(open_read_only(path)) as connection:
             connection.text_factory = bytes.decode  # bad text is damage, not an OperationalError
             connection.execute("PRAGMA writable_schema = ON")  # or a file cut short cannot be read
             connection.execute("BEGIN")

@@ -3,6 +3,9 @@
 import csv
 import json
 import re
+import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -166,6 +169,16 @@ def test_other_files_cut_short_are_read_or_name_the_cause(tmp_path, make, cause)
     else:
         with pytest.raises(InputError, match=cause):
             Bag([path])
+
+
+def test_what_a_killed_recorder_left_in_its_write_ahead_log_is_read(tmp_path):
+    *earlier, last = run(seconds=1)
+    with closing(sqlite3.connect(write(tmp_path / "live/a.db3", earlier))) as recorder:
+        recorder.execute("PRAGMA journal_mode = WAL")
+        recorder.execute("INSERT INTO messages VALUES (NULL, 1, ?, ?)", (last.stamp, last.data))
+        recorder.commit()
+        left = shutil.copytree(tmp_path / "live", tmp_path / "left")
+    assert [each.data for each in bag_messages(left)] == [each.data for each in run(seconds=1)]
 
 
 def test_what_is_no_bag_ends_with_one_line(tmp_path, capsys):
