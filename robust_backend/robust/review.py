@@ -161,7 +161,8 @@ class Reviewer:
         # Under guessed noise, the gate may have let a mistake move the map.
         moved = verdicts["miss"][accepted, 0] > FAR * store.mean_step
         return bool(
-            (store.odometry_guessed and moved.any())
+            store.slips
+            or (store.odometry_guessed and moved.any())
             or len(refused) + refinement.wrapped(store) > DISPUTED * len(accepted)
             or (verdicts["kind"][accepted] > CLOSURE).any()
         )
@@ -230,7 +231,7 @@ class Reviewer:
         """Restart with the learned noise, with other noise, and with other biases."""
         store, search = self.store, self.search
         self._restarted = self._judged
-        if not (store.slips or self._is_disputed()):
+        if not self._is_disputed():
             return
         trials.move_slips(search)
         learned = Parameters(self.skeleton.full.factors, store.model["biases"].copy(), ())

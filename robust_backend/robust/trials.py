@@ -36,7 +36,7 @@ def force(search: Search, candidate: Candidate, rival: float = -np.inf) -> None:
     search.descend(ROUNDS // 2, rival)
     for slip in store.slips if search.score > rival - CONFIDENT else ():
         if slips.covers(store, slip, candidate.rows).any():
-            search.attempt(partial(_heal, search, slip))
+            _move_slip(search, slip)
     store.annotate(pinned, pinned=False)
     if search.score > rival - CONFIDENT:
         search.evaluate()
@@ -113,20 +113,22 @@ def move_slips(search: Search) -> None:
     store = search.store
     for slip in store.slips[-TRIES:]:
         if slip in store.slips:
-            search.attempt(partial(_heal, search, slip))
+            _move_slip(search, slip)
     if len(store.slips) > 1 and store.in_skeleton and store.config.learn_noise:
         search.attempt(partial(_blame_noise, search))
 
 
-def _heal(search: Search, slip: Slip) -> None:
+def _move_slip(search: Search, slip: Slip) -> None:
+    """Edges that end on its stretch may be refused only because it is misplaced, so try them too."""
+    store, rows = search.store, search.store.open_rows(accepted=False)
+    rows = rows[(store.verdicts["status"][rows] == REJECTED) & slips.covers(store, slip, rows)]
+    if not (len(rows) and search.attempt(partial(_heal, search, slip, rows))):
+        search.attempt(partial(_heal, search, slip, rows[:0]))
+
+
+def _heal(search: Search, slip: Slip, rows: np.ndarray) -> None:
     store = search.store
-    if store.in_skeleton:
-        # The slip leaves the map too loose to judge the edges that end on it. They may locate it.
-        rows = store.open_rows(accepted=False)
-        found = store.verdicts[rows]
-        undecided = found["chi2"] < store.model["gate_limits"][found["rank"]]
-        undecided &= (found["status"] == REJECTED) & slips.covers(store, slip, rows)
-        store.set_verdicts(rows[undecided], ACCEPTED, Reason.SUPPORTED)
+    store.set_verdicts(rows, ACCEPTED, Reason.SUPPORTED)
     slips.without(store, [slip])
     search.evaluate()
     if store.in_skeleton:
