@@ -21,7 +21,6 @@ from robust_backend.robust import (
     labels,
     methods,
     refinement,
-    slips,
     trials,
 )
 from robust_backend.robust.candidates import Candidate, candidates
@@ -218,12 +217,7 @@ class Reviewer:
         if not (due := self._due(store.open_rows(accepted=False))):
             return False
         best, self._reached = due[0], {due[0].run}
-        kept = self._try(partial(trials.force, search, best, search.score))
-        enough = not kept and best.promise > 2 * PRESSING
-        if enough and (slip := slips.before(store, int(best.rows[0]))):
-            kept = self._try(partial(trials.kidnap, search, best, slip))
-        if not kept and best.promise > PRESSING and self._thorough:
-            self._try(partial(trials.restart, search, replace(store.parameters(), slips=()), best))
+        self._try(partial(trials.force, search, best))
         self._mark_tried([each for each in due if each.run in self._reached])
         return True
 
@@ -246,7 +240,7 @@ class Reviewer:
             if search.work < search.deadline:
                 self._try(restart)
 
-    def _try(self, trial: Callable[[], None]) -> bool:
+    def _try(self, trial: Callable[[], None]) -> None:
         """Attempt a trial, and note where it ended."""
         store, search = self.store, self.search
         before, score = store.solver.estimates(), search.score
@@ -260,4 +254,4 @@ class Reviewer:
                 self._margin = min(self._margin, abs(search.score - score))
             self._reached.update(store.verdicts["run"][store.open_rows(accepted=True)].tolist())
 
-        return search.attempt(observed)
+        search.attempt(observed)

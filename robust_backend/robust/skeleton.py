@@ -121,7 +121,8 @@ class Skeleton:
         self.changed, self.full = False, full
         try:
             store.set_verdicts(np.setdiff1d(every, rows), DORMANT, Reason.NOT_JUDGED)
-            store.annotate(rows, expected=LOOSER * verdicts["expected"][rows])
+            refused = store.open_rows(accepted=False)
+            store.annotate(refused, expected=LOOSER * verdicts["expected"][refused])
             store.full_factors = full.factors
             start = self.parameters or full
             store.set_parameters(replace(start, factors=noise.limited(store, start.factors)))

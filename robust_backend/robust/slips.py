@@ -34,31 +34,16 @@ def log_prior(store: Store) -> float:
     return sizes + _log_rate(store, len(store.slips))
 
 
-def without(store: Store, slips: list[Slip]) -> None:
-    kept = tuple(slip for slip in store.slips if slip not in slips)
+def without(store: Store, slip: Slip) -> None:
+    kept = tuple(each for each in store.slips if each is not slip)
     store.set_noise(store.model["factors"], kept)
 
 
 def covers(store: Store, slip: Slip, rows: np.ndarray) -> np.ndarray:
     """For each edge: does it end on the slip's stretch?"""
     edges = store.solver.edges
-    ends = np.stack([edges["source"][rows], edges["target"][rows]])
-    return np.isin(ends, edges["target"][slip.rows]).any(0)
-
-
-def before(store: Store, row: int) -> Slip | None:
-    """The largest slip, on the steps that lead from the last accepted edge to this one, if few."""
-    segments, depths = _positions(store, slice(None))
-    earlier = (segments == segments[row]) & (depths <= depths[row])
-    accepted = store.open_rows(accepted=True)
-    start = depths[accepted[earlier[accepted]]].max(initial=-NEARBY)
-    verdicts = store.verdicts
-    steps = (verdicts["kind"] == ODOMETRY) & (verdicts["reason"] == Reason.ODOMETRY)
-    rows = np.flatnonzero(steps & earlier & (depths > start))
-    if not 0 < len(rows) <= 4 * NEARBY or start < 0:
-        return None
-    distance, angle, cost = PRIORS.slips[-1]
-    return Slip(rows, np.array([distance * store.mean_step, angle]), -cost)
+    poses = edges["target"][slip.rows]
+    return np.isin(edges["source"][rows], poses) | np.isin(edges["target"][rows], poses)
 
 
 def proposals(fit: Fit, near: Slip | None = None) -> Iterator[Proposal]:

@@ -17,12 +17,12 @@ PINNED = 3  # edges at the start of a run that a trial holds
 LOOSER = 2.5  # times the learned noise, for a restart where the closures suggest no other scale
 
 
-def force(search: Search, candidate: Candidate, rival: float = -np.inf) -> None:
+def force(search: Search, candidate: Candidate) -> None:
     """Believe a refused run, and let the rest of the explanation give way to it.
 
-    If the score then comes near the `rival` one, the run is open to review again.
+    If the score then comes near what it was, the run is open to review again.
     """
-    store, pinned = search.store, candidate.rows[:PINNED]
+    store, rival, pinned = search.store, search.score, candidate.rows[:PINNED]
     if store.verdicts["kind"][pinned[0]] == CLOSURE:
         joins = store.verdicts["status"][pinned[0]] == PENDING
         frames.join(store, int(pinned[len(pinned) // 2]), Reason.JOINED)
@@ -43,19 +43,10 @@ def force(search: Search, candidate: Candidate, rival: float = -np.inf) -> None:
         search.descend(ROUNDS // 2)
 
 
-def kidnap(search: Search, candidate: Candidate, slip: Slip) -> None:
-    """Force a run in with a slip already there, so that the map need not bend to find that."""
-    store, rival = search.store, search.score
-    store.set_noise(store.model["factors"], (*store.slips, slip))
-    force(search, candidate, rival)
-
-
-def restart(search: Search, parameters: Parameters, seed: Candidate | None = None) -> None:
-    """Begin again from the odometry, and from one refused run if that is given."""
+def restart(search: Search, parameters: Parameters) -> None:
+    """Begin again from the odometry."""
     store, rival, located = search.store, search.score, _is_located(search)
     _dead_reckon(search, replace(parameters, factors=noise.limited(store, parameters.factors)))
-    if seed is not None:
-        force(search, seed)
     _rebuild(search, rival, located)
 
 
@@ -114,12 +105,10 @@ def move_slips(search: Search) -> None:
     for slip in store.slips[-TRIES:]:
         if slip in store.slips:
             _move_slip(search, slip)
-    if len(store.slips) > 1 and store.in_skeleton and store.config.learn_noise:
-        search.attempt(partial(_blame_noise, search))
 
 
 def _move_slip(search: Search, slip: Slip) -> None:
-    """Edges that end on its stretch may be refused only because it is misplaced, so try them too."""
+    """Edges that end on its stretch may be refused only because it is misplaced."""
     store, rows = search.store, search.store.open_rows(accepted=False)
     rows = rows[(store.verdicts["status"][rows] == REJECTED) & slips.covers(store, slip, rows)]
     if not (len(rows) and search.attempt(partial(_heal, search, slip, rows))):
@@ -129,18 +118,9 @@ def _move_slip(search: Search, slip: Slip) -> None:
 def _heal(search: Search, slip: Slip, rows: np.ndarray) -> None:
     store = search.store
     store.set_verdicts(rows, ACCEPTED, Reason.SUPPORTED)
-    slips.without(store, [slip])
+    slips.without(store, slip)
     search.evaluate()
     if store.in_skeleton:
         return search.descend(1)
     for proposal in slips.proposals(search.fit(), near=slip):
         proposal.apply()
-
-
-def _blame_noise(search: Search) -> None:
-    """Many slips may be one noise factor that is too small."""
-    slips.without(search.store, list(search.store.slips))
-    search.evaluate()
-    while any(search.attempt(each.apply) for each in noise.proposals(search.fit())):
-        pass
-    search.descend()
