@@ -160,7 +160,7 @@ class Reviewer:
         # Under guessed noise, the gate may have let a mistake move the map.
         moved = verdicts["miss"][accepted, 0] > FAR * store.mean_step
         return bool(
-            store.slips
+            (store.slips and len(accepted) + len(refused))
             or (store.odometry_guessed and moved.any())
             or len(refused) + refinement.wrapped(store) > DISPUTED * len(accepted)
             or (verdicts["kind"][accepted] > CLOSURE).any()

@@ -37,11 +37,12 @@ def test_fixes_that_share_one_error_do_not_add_up(seed):
     floating = (graph.kinds == Kind.GNSS) & (graph.pairs[:, 0] >= 80) & (graph.pairs[:, 0] < 120)
     graph.measurements[floating, :2] += 0.3
     graph.information[floating] /= 100
-    ours, plain = (
-        np.linalg.norm(positions(result.poses - world.truth), axis=1)[80:120].mean()
+    without = drive(graph, Backend(2, PLAIN), np.flatnonzero(~floating)).result()
+    ours, plain = (  # how far they pull the map
+        np.linalg.norm(positions(result.poses - without.poses), axis=1)[80:120].mean()
         for result in (drive(graph).result(), solve(graph, PLAIN))
     )
-    assert ours < 0.75 * plain
+    assert ours < 0.6 * plain
 
 
 def test_independent_fixes_count_in_full():
