@@ -234,8 +234,11 @@ def _best(store: Store, squares: np.ndarray, redundancy: np.ndarray) -> tuple[fl
         ranked = sums[:, tying].reshape(2, 1, -1)[..., np.argsort(alone[tying], axis=None)]
         spans = np.triu(ranked.repeat(ranked.shape[-1], 1)).cumsum(-1)
         commons = 0.5 * np.log(spans[0][spans[1] > 0] / spans[1][spans[1] > 0])
-        ends = (lowest - base)[tying].max(), (highest - base)[tying].min()
-        commons = np.r_[0.0, (now - base)[CLOSURE], ends, np.clip(commons, -EXTREME, EXTREME)]
+        least = (lowest - base)[tying].max(initial=-EXTREME)
+        most = (highest - base)[tying].min(initial=EXTREME)
+        commons = np.r_[
+            0.0, (now - base)[CLOSURE], least, most, np.clip(commons, -EXTREME, EXTREME)
+        ]
         tied = _tied(base, commons)
         options = np.where(_DEPARTING[:, None, None], base + alone, tied)
         options = np.clip(
