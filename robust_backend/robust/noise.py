@@ -63,8 +63,9 @@ def _departure_costs(departures: np.ndarray, fixed_cost: np.ndarray | float) -> 
     return (sizes > 1e-9) * (fixed_cost + PRIORS.noise_costs[1] * sizes)
 
 
-def _family_costs(store: Store, departures: np.ndarray) -> np.ndarray:
-    """Of each family's departures from the common factor."""
+def _family_costs(store: Store, logs: np.ndarray, tied: np.ndarray) -> np.ndarray:
+    """Of each family's departures from the factors that are tied to the common one."""
+    departures = logs - tied
     stated, _, unsure = PRIORS.noise_costs
     free = ((_FAMILY >= UNSTATED) | (_FAMILY == ODOMETRY) & store.odometry_guessed)[:, None]
     if store.in_skeleton:  # drift over a long way is often worse than the steps' noise implies
@@ -73,7 +74,9 @@ def _family_costs(store: Store, departures: np.ndarray) -> np.ndarray:
     if not store.in_skeleton:
         whole, part = np.log(PRIORS.overruled)
         together = (departures > whole).all(-1) | (departures < -whole).all(-1)
-        slight = (costs > 0) & (np.abs(departures) < part) & ~together[..., None]
+        # Sigmas that are too large in both parts are a safe guess, and keep their ratio.
+        overruled = (np.abs(departures) >= part) & (logs > 0).any(-1, keepdims=True)
+        slight = (costs > 0) & ~overruled & ~together[..., None]
         costs[slight & ~free & ~_REFERENCES[:, None]] = np.inf
     return np.where(store.totals["members"][:, None] > 0, costs, 0.0)
 
@@ -130,7 +133,7 @@ def log_prior(store: Store) -> float:
     logs, least = np.log(store.model["factors"]), np.inf
     for base in _bases(store):
         commons = np.append(logs - base, 0.0)
-        costs = _family_costs(store, logs - _tied(base, commons))
+        costs = _family_costs(store, logs, _tied(base, commons))
         least = min(least, (costs.sum((1, 2)) + _common_costs(store, costs, commons)).min())
     return -float(least + _size_costs(_log_noisiness(store), logs).sum())
 
@@ -244,7 +247,7 @@ def _best(store: Store, squares: np.ndarray, redundancy: np.ndarray) -> tuple[fl
         options = np.clip(
             np.append(options, np.broadcast_to(now, tied[None].shape), 0), lowest, highest
         )
-        costs = _family_costs(store, options - tied)
+        costs = _family_costs(store, options, tied)
         values = -0.5 * squares * np.expm1(2 * (now - options)) - redundancy * (options - now)
         values -= costs + _size_costs(noisiness, options)
         values = values.sum(-1, keepdims=True)

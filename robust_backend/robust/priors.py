@@ -39,7 +39,7 @@ class Priors:
     loosest_step: float = 0.3  # nor a step's sigma above this share of it, unless steps vary more
     # In the published map, the stated ratio between two families stands unless it is off by the
     # first factor, and that between translation and rotation unless by the second.
-    overruled: tuple[float, float] = (5.0, 250.0)
+    overruled: tuple[float, float] = (5.0, 100.0)
 
     # The sizes of a slip: its sigmas in steps and in radians, and its cost.
     slips: tuple[tuple[float, float, float], ...] = (
