@@ -8,7 +8,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks import growth, interfaces, robustness, speed
+from benchmarks import covariances, growth, interfaces, robustness, speed
 from benchmarks.solvers import SOLVERS, available
 from robust_backend import BackendError, Config
 from robust_backend.batch import warm_up
@@ -24,6 +24,7 @@ DEFAULT = (
 )
 OTHERS = (
     robustness.faults,
+    covariances.covariances,
     growth.million,
     growth.grids,
     interfaces.methods,
@@ -35,7 +36,7 @@ SUITES = {suite.__name__: suite for suite in DEFAULT + OTHERS}
 
 
 def parse() -> argparse.Namespace:
-    lines = [f"  {'*' if s in DEFAULT else ' '} {name:11}{s.__doc__}" for name, s in SUITES.items()]
+    lines = [f"  {'*' if s in DEFAULT else ' '} {name:12}{s.__doc__}" for name, s in SUITES.items()]
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,

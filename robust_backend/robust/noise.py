@@ -125,10 +125,26 @@ def _limits(store: Store) -> tuple[np.ndarray, np.ndarray]:
     else:  # one factor serves both parts
         highest[:] = highest.max(1, keepdims=True)
         lowest[:] = np.log(max(store.least_factor, np.exp(-EXTREME)))
-    # A sensor whose errors last for seconds has small residuals without being accurate.
-    lowest[_REFERENCES] = 0.0
+    lowest[_REFERENCES] = _least_for_references(store)[_REFERENCES]
     unused = (store.totals["members"] == 0)[:, None]
     return np.where(unused, -EXTREME, lowest), np.where(unused, EXTREME, highest)
+
+
+def _least_for_references(store: Store) -> np.ndarray:
+    """A sensor whose errors last for seconds has small residuals without being accurate. So only
+    one whose errors are new each time is taken as better than stated."""
+    if store.full_factors is not None:
+        return np.log(np.minimum(store.full_factors, 1.0))
+    rows, least = store.open_rows(accepted=True), np.zeros((FAMILIES, 1))
+    families, (correlation, factor) = store.verdicts["family"][rows], PRIORS.independent_references
+    for family in np.flatnonzero(_REFERENCES & (store.totals["members"] > 1)):
+        own = rows[families == family]
+        own = own[np.argsort(store.robots(own), kind="stable")]
+        errors = store.solver.residuals(own) * store.counted_axes(own)
+        signs = np.sign(errors[1:] * errors[:-1])
+        count = np.count_nonzero(signs)
+        least[family] = np.log(factor) * (signs.sum() + 2 * np.sqrt(count) < correlation * count)
+    return least
 
 
 def limited(store: Store, factors: np.ndarray) -> np.ndarray:

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Priors:
     # The error of a false closure is spread over these widths: along the ground and in height, in
-    # spreads; in tilt and in heading, in radians. Last, a false reference's, in its own sigmas.
-    false_widths: tuple[float, ...] = (2.5, 0.3, 0.3, 4.0, 20.0)
+    # spreads; in tilt and in heading, in radians. Last, a false reference's, in its own sigmas,
+    # and in steps if that is wider.
+    false_widths: tuple[float, ...] = (2.5, 0.3, 0.3, 4.0, 20.0, 5.0)
     # Imaginary true and false edges that start the learned rates: for an edge on its own, beside an
     # accepted and beside a refused one, at the start of a run, and after an accepted and a refused
     # edge of its own run.
@@ -37,6 +38,9 @@ class Priors:
     # in the front-end's ranges and radians for closures.
     finest: tuple[tuple[float, float], ...] = ((0.002, 1e-4), (0.01, 0.001))
     loosest_step: float = 0.3  # nor a step's sigma above this share of it, unless steps vary more
+    # References may be better than stated if the signs of successive errors surely correlate by
+    # less than the first number. The second is their least factor then.
+    independent_references: tuple[float, float] = (0.3, 0.05)
     # In the published map, the stated ratio between two families stands unless it is off by the
     # first factor, and that between translation and rotation unless by the second.
     overruled: tuple[float, float] = (5.0, 100.0)

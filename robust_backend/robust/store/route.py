@@ -97,7 +97,7 @@ def set_widths(
 
     A closure could miss by `reach` metres and `turn` radians.
     """
-    ground, height, tilt, heading, sigmas = fixed(model.false_widths)
+    ground, height, tilt, heading, sigmas, steps = fixed(model.false_widths)
     dof = len(edge.error)
     # A route that climbs and tilts spreads them in those directions too.
     height += ground * np.sqrt(2 * abs(_route_covariance(totals, 2, 2))) / (totals.spread + 1e-300)
@@ -107,7 +107,8 @@ def set_widths(
         if verdict.kind > CLOSURE:
             width = sigmas / edge.whitener[k, k] if verdict.measured[k] else 1.0
             turning = verdict.kind == GRAVITY or part_of(k, dof) == 1
-            verdict.widths[k] = min(width, 2 * np.pi) if turning else width
+            least = steps * totals.mean_step * (totals.moves > 0 and verdict.measured[k])
+            verdict.widths[k] = min(width, 2 * np.pi) if turning else max(width, least)
         elif part_of(k, dof) == 0:
             verdict.widths[k] = reach * (ground if k < 2 else height)
         else:

@@ -66,6 +66,8 @@ class Reason(IntEnum):
     SAME_POSE = auto()
     REPEAT = auto()
     BROKE_SOLVER = auto()
+    STRAINED = auto()
+    VAGUE = auto()
 
 
 def verdict_type(dof: int, width: int) -> np.dtype:
@@ -134,7 +136,7 @@ def model_type(dof: int) -> np.dtype:
             ("kernel", "i8"),
             ("kernel_limits", "f8", 7),  # the kernel's squared scale, by rank
             ("gate_limits", "f8", 7),  # the chi-square quantile, by rank
-            ("false_widths", "f8", 5),  # see `Priors`
+            ("false_widths", "f8", 6),  # see `Priors`
             ("slight_miss", "f8", 2),  # the sigmas of a poor closure, in steps and radians
             ("factors", "f8", (FAMILIES, 2)),  # on translation and rotation sigmas
             ("biases", "f8", (ROBOTS, dof)),  # the odometry's error for each metre
