@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 from robust_backend.config import Config
 from robust_backend.errors import BackendError, InputError
 from robust_backend.graph import Graph, Kind
-from robust_backend.result import Event, Health, Noise, Result, Status
+from robust_backend.result import Doubt, Event, Health, Noise, Result, Status
 
 if TYPE_CHECKING:
     from robust_backend.backend import Backend
     from robust_backend.batch import solve
     from robust_backend.formats import read_graph, write_graph
+    from robust_backend.mistakes import find_mistakes
     from robust_backend.robust.kernels import Kernel
 
 __version__ = "0.1.0"
@@ -21,6 +22,7 @@ __all__ = [
     "Backend",
     "BackendError",
     "Config",
+    "Doubt",
     "Event",
     "Graph",
     "Health",
@@ -30,6 +32,7 @@ __all__ = [
     "Noise",
     "Result",
     "Status",
+    "find_mistakes",
     "read_graph",
     "solve",
     "write_graph",
@@ -39,6 +42,7 @@ _HOMES = {
     "Backend": "backend",
     "Kernel": "robust.kernels",
     "solve": "batch",
+    "find_mistakes": "mistakes",
     "read_graph": "formats",
     "write_graph": "formats",
 }

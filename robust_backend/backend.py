@@ -299,12 +299,13 @@ class Backend:
     @_allocates
     def snapshot(self) -> Result:
         """The live state, with no further review or solving."""
-        return self._readout.result(converged=False)
+        return self._readout.result(False, self._schedule.rivals)
 
     @_allocates
     def result(self) -> Result:
         """Review every verdict and converge. Adding may go on afterwards."""
-        return self._readout.result(self._schedule.finish() if self._rows else True)
+        converged = self._schedule.finish() if self._rows else True
+        return self._readout.result(converged, self._schedule.rivals)
 
     @_allocates
     def graph(self) -> Graph:

@@ -189,7 +189,7 @@ def solve(
     readout = Readout(store, graph.dimension)
     readout.ids.frombytes(arrivals.ids.tobytes())
     _fix_gauge(feeder, graph.fixed)
-    result = readout.result(converged, np.argsort(arrivals.rows))
+    result = readout.result(converged, schedule.rivals, np.argsort(arrivals.rows))
     return replace(
         result, pairs=np.array(graph.pairs, np.uint64).reshape(-1, 2), update_seconds=seconds
     )

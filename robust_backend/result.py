@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
@@ -66,6 +66,20 @@ class Health:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """A reason to think that the map is wrong."""
+
+    template: str  # the sentence, with a numbered field for each of `ids`
+    ids: tuple[int, ...]
+    metres: float  # how far the map may be off, if the doubt is right
+    radians: float
+    robots: tuple[int, ...]  # those whose newest pose may be off by that much
+
+    def sentence(self, name: Callable[[int], str] = str) -> str:
+        return self.template.format(*map(name, self.ids))
+
+
+@dataclass(frozen=True)
 class Result:
     """Poses by ascending id, and a verdict for every edge in the order added or read."""
 
@@ -84,6 +98,19 @@ class Result:
     noise: Noise
     converged: bool  # False for a live snapshot, or if the solver gave up
     update_seconds: np.ndarray | None = None  # for each pose, from `solve(..., online=True)`
+    doubt_details: tuple[Doubt, ...] = ()
+    # By robot, the odometry's proven error for each metre: a twist, translation first.
+    biases: Mapping[int, tuple[float, ...]] = field(default_factory=dict)
+
+    @property
+    def sound(self) -> bool:
+        """False if there is reason to think that the map is wrong."""
+        return not self.doubt_details
+
+    @property
+    def doubts(self) -> list[str]:
+        """A sentence for each such reason: where, why, and what would settle it."""
+        return [doubt.sentence() for doubt in self.doubt_details]
 
     @cached_property
     def status(self) -> list[str]:

@@ -20,7 +20,7 @@ from ..report.page import write_page
 from ..report.page_data import MOST_EDGES
 from ..report.picture import save_map
 from ..report.scene import build_scene
-from ..report.wording import summary_lines
+from ..report.wording import soundness_lines, summary_lines
 from ..result import Result
 from .progress import progress_bar
 
@@ -78,7 +78,8 @@ def deliver(
         write_page(folder / _PAGE, title, summary, result, scene, accuracy)
         progress(2, 3)
         save_map(folder / _PICTURE, title, result, scene)
-    lines = [*summary_lines(summary), *(f"Note: {note}" for note in summary["notes"])]
+    notes = [f"Note: {note}" for note in summary["notes"]]
+    lines = [*soundness_lines(summary), *summary_lines(summary), *notes]
     for line in (*lines, f"Report: {folder / _PAGE}"):
         print("".join(letter if letter.isprintable() else "?" for letter in line))
     if failure is not None:

@@ -88,8 +88,7 @@ def run(options: argparse.Namespace) -> int:
                 *earlier, last = replay(bag, wiring, config, write=write, progress=progress)
     topics = {topic: wanted.topic for topic, wanted in wiring.inputs.items()}
     extra = {"seconds": time.perf_counter() - began, "topics": topics, "settings": vars(config)}
-    notes = [", ".join(f"{topic} was read as {name}" for topic, name in topics.items()), *bag.notes]
-    notes += unused
+    notes = [*bag.notes, *unused]
     for number, solution in enumerate(earlier, 1):
         folder = options.out / f"graph_{number}"
         write_solution(solution, folder)

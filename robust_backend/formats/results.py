@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..graph import ROBOT_SHIFT, Graph, Kind
+from ..mistakes import find_mistakes
 from ..result import STATUS_NAMES, Result, Status
 from .graph_writer import LARGEST_G2O_ID, write_graph
 from .text import PathLike, replacing
@@ -63,7 +64,8 @@ def write_results(
     else:
         (folder / "graph_renumbered.g2o").unlink(missing_ok=True)  # an earlier run's
     inputs = {"unstated": _mostly_unstated(graph), "notes": [*graph.notes, *notes]}
-    summary = {**summarise(result), **inputs, **(extra or {})}
+    mistakes = find_mistakes(graph, result, stamps)
+    summary = {**summarise(result), "mistakes": mistakes, **inputs, **(extra or {})}
     with replacing(folder / "summary.json") as stream:
         json.dump(summary, stream, indent=2)
         stream.write("\n")
@@ -120,6 +122,8 @@ def summarise(result: Result) -> dict[str, Any]:
     accepted = result.status_codes == Status.ACCEPTED
     counted = result.weights > 0
     summary = {
+        "sound": result.sound,
+        "doubts": result.doubts,
         "dimension": result.dimension,
         "poses": len(result.ids),
         "edges": len(result.pairs),

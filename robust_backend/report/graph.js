@@ -40,6 +40,11 @@ function splitId(id) {
   return { robot, number, name: `${robot.name}/${number}` };
 }
 
+// An edge that counts at all never shows as zero.
+function showWeight(weight) {
+  return weight > 0 && weight < 0.01 ? "< 0.01" : weight.toFixed(2);
+}
+
 function withPoseNames(sentence) {
   return sentence.replace(/\b\d{17,20}\b/g, (id) => splitId(id).name);
 }

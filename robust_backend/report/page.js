@@ -18,7 +18,7 @@ function describe(edge) {
   const fit = chi2 === null ? "" : `, chi-square ${formatChiSquare(chi2)}`;
   const ids = ends.filter((pose) => pose.name !== pose.id).map((p) => `${p.name} is ${p.id}`);
   return [
-    create("div", {}, create("strong", {}, heading), `, weight ${weight.toFixed(2)}${fit}`),
+    create("div", {}, create("strong", {}, heading), `, weight ${showWeight(weight)}${fit}`),
     create("div", {}, reason),
     create("small", {}, ids.join(", ")),
   ];
@@ -155,6 +155,7 @@ function drawChart({ id, traces, xaxis, yaxis }) {
 async function start() {
   element("weight-scale").style.background = `linear-gradient(to right, ${data.weight_colours})`;
   element("limit").textContent = data.limit;
+  for (const item of element("findings").children) item.textContent = withPoseNames(item.textContent);
   startLayerSwitches();
   startRobotSwitches();
   startSearch();

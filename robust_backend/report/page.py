@@ -32,8 +32,12 @@ def write_page(
 ) -> None:
     """`summary` is what `write_results` returned."""
     data = {**page_data(result, scene), "charts": charts(result, accuracy)}
+    verdict, *findings = wording.soundness_lines(summary)
     page = Template(_resource("page.html")).substitute(
         title=html.escape(title),
+        soundness="sound" if summary["sound"] else "doubted",
+        verdict=html.escape(verdict),
+        findings=_items(findings),
         summary=_items(wording.summary_lines(summary)),
         notes=_items(summary["notes"]),
         noise=_items(wording.noise_advice(summary)),

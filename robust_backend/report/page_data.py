@@ -95,7 +95,7 @@ def _edges(result: Result, scene: Scene, rows: np.ndarray, ids: np.ndarray) -> d
         "to": end,
         "kind": result.kinds[rows].tolist(),
         "status": result.status_codes[rows].tolist(),
-        "weight": _numbers(result.weights[rows]),
+        "weight": _numbers(np.ceil(1e4 * result.weights[rows]) / 1e4),
         "chi2": [float(f"{value:.3g}") if value < 1e300 else None for value in chi2],
         "reason": [reasons.setdefault(result.reasons[row], len(reasons)) for row in rows.tolist()],
         "layer": layer_of[rows].tolist(),

@@ -6,7 +6,7 @@ const COLUMNS = [
   { title: "To", show: (edge) => edge.to.name, order: (edge) => edge.to.index },
   { title: "Kind", show: (edge) => edge.kind },
   { title: "Status", show: (edge) => edge.status },
-  { title: "Weight", show: (edge) => edge.weight.toFixed(2), order: (edge) => edge.weight },
+  { title: "Weight", show: (edge) => showWeight(edge.weight), order: (edge) => edge.weight },
   { title: "Chi-square", show: (edge) => formatChiSquare(edge.chi2), order: (e) => e.chi2 ?? -1 },
   { title: "Reason", show: (edge) => edge.reason },
 ];

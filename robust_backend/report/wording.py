@@ -15,6 +15,16 @@ _FEW_SAMPLES = 10
 _HEADINGS = {"closure": "Closures", "prior": "Priors", "gnss": "GNSS fixes", "gravity": "Gravity"}
 
 
+def soundness_lines(summary: Summary) -> list[str]:
+    """The verdict on the whole map, then each doubt and each mistake of the front-end."""
+    doubts = summary["doubts"]
+    verdict = "The map is sound: no reason was found to doubt it."
+    if doubts:
+        verdict = f"The map may be wrong: {_count(len(doubts), 'doubt')}."
+    mistakes = (f"To mend: {mistake}" for mistake in summary.get("mistakes", ()))
+    return [verdict, *(f"Doubt: {doubt}" for doubt in doubts), *mistakes]
+
+
 def summary_lines(summary: Summary) -> list[str]:
     """A few lines that say how the solve went."""
     took = f", solved in {duration(summary['seconds'])}" if "seconds" in summary else ""
@@ -160,8 +170,7 @@ def _advice_on_verdicts(verdicts: Summary) -> list[str]:
     if closures["rejected"] > judged / 4:
         advice.append(
             f"{closures['rejected'] / judged:.0%} of the closures were rejected. If they join "
-            "different places, tighten the place recogniser's threshold or its geometric check. If "
-            "they look right, check that each measures its second pose as seen from its first."
+            "different places, tighten the place recogniser's threshold or its geometric check."
         )
     if closures["pending"]:
         advice.append(

@@ -17,6 +17,7 @@ from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, GNSS, ODOMETRY
 
 SCANNED = 150  # closures that a scan for a turning bias uses
 SCAN_POINTS = 1201
+PROVEN = 6.0  # standard errors, from which a bias is reported
 
 
 def _quadratic(store: Store, robot: int) -> tuple[np.ndarray, np.ndarray]:
@@ -47,6 +48,16 @@ def log_prior(store: Store) -> float:
     biases = store.model["biases"]
     robots = np.flatnonzero(biases.any(1)).tolist()
     return sum(_log_prior(store, biases[robot], _quadratic(store, robot)[0]) for robot in robots)
+
+
+def proven(store: Store) -> dict[int, tuple[float, ...]]:
+    """By robot, those of its biases that the factorised map leaves in no doubt."""
+    found = {}
+    for robot in np.flatnonzero(store.model["biases"].any(1)).tolist():
+        bias, (precision, _) = store.model["biases"][robot], _quadratic(store, robot)
+        if (certain := bias**2 * precision.diagonal() > PROVEN**2).any():
+            found[robot] = tuple(np.where(certain, bias, 0.0).tolist())
+    return found
 
 
 def _robots(store: Store) -> np.ndarray:

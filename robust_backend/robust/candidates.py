@@ -24,6 +24,12 @@ class Candidate(NamedTuple):
     is_run: bool  # or only an edge or two
 
 
+def own_promise(sizes: np.ndarray, lengths: np.ndarray, coincidence: np.ndarray) -> np.ndarray:
+    """Of runs, each taken alone: a mistake seldom lasts long, or misses by little."""
+    lasting = PRIORS.persistence * lengths.astype(float)
+    return lasting + (np.log(sizes) + np.maximum(coincidence, -2.0))
+
+
 def candidates(store: Store, rows: np.ndarray, pending: bool) -> list[Candidate]:
     """The runs that wait to join segments, or else those that the map contradicts."""
     verdicts = store.verdicts
@@ -36,8 +42,7 @@ def candidates(store: Store, rows: np.ndarray, pending: bool) -> list[Candidate]
     runs, places = np.unique(verdicts["run"][rows], return_index=True)
     leaders = rows[places]
     own = labels.coincidence(store, leaders, store.solver.residuals(leaders)) * (not pending)
-    promise = PRIORS.persistence * verdicts["run_length"][leaders].astype(float)
-    promise += np.log(verdicts["run_size"][leaders]) + np.maximum(own, -2.0)
+    promise = own_promise(verdicts["run_size"][leaders], verdicts["run_length"][leaders], own)
     odds = labels.rates(store)[verdicts["kind"][leaders], labels.STARTS_RUN]
     long = verdicts["run_size"][leaders] >= labels.SHORTEST_RUN
     promise += np.maximum(odds, 0.0) * long

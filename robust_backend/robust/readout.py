@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from robust_backend import embedding
 from robust_backend.geometry import arrays, group
 from robust_backend.graph import Graph, Kind
 from robust_backend.result import STATUS_NAMES, Event, Health, Noise, Result
-from robust_backend.robust import frames
+from robust_backend.robust import bias, doubts, frames
 from robust_backend.robust.reasons import FIELDS, Reasons
+from robust_backend.robust.rivals import Rival
 from robust_backend.robust.store.insertion import usual_family
 from robust_backend.robust.store.store import Slip, Store
 from robust_backend.robust.store.tables import (
@@ -28,6 +30,8 @@ from robust_backend.robust.store.tables import (
 )
 from robust_backend.solver.residuals import chi_square, residual
 from robust_backend.solver.tables import RELATIVE, WORLD
+
+VAGUE = 10.0  # times the usual sigma of a step, from which its reason says so
 
 
 class Readout:
@@ -76,6 +80,9 @@ class Readout:
         muted = (status == ACCEPTED) & (weights == 0)
         status[muted], findings["reason"][muted] = REJECTED, Reason.MUTED
         status[status == UNTESTED] = PENDING
+        # It came in with its run, so its own test, against another map, was not what decided.
+        overruled = (findings["reason"] == Reason.FITS) & ~(findings["log_odds"] > 0)
+        findings["reason"][overruled] = Reason.SUPPORTED
         findings["weight"] = weights
         return status, weights, findings
 
@@ -97,6 +104,24 @@ class Readout:
         factors = store.model["factors"][verdicts["family"]]
         weights[places] *= (factors / verdicts["scale"]).min(1) ** 2
 
+    def _describe_odometry(self, chi2: np.ndarray, findings: dict[str, np.ndarray]) -> None:
+        """Give the numbers of the steps that say little, or that the map does not follow."""
+        store, side = self.store, self.store.solver.dimension
+        plain = findings["reason"] == Reason.ODOMETRY
+        sharpness = np.diagonal(store.solver.edges["whitener"], axis1=1, axis2=2)[:, [0, -1]]
+        sigmas = 1 / np.where(plain[:, None], sharpness, np.inf)
+        usual = store.step_sigmas(store.model["factors"])[0]
+        vague = plain & (sigmas[:, 0] > max(VAGUE * usual, store.mean_step))
+        findings["reason"][vague], findings["miss"][vague] = Reason.VAGUE, sigmas[vague]
+        strained = (chi2 > store.model["gate_limits"][findings["rank"]]) | (
+            findings["weight"] < 0.5
+        )
+        rows = np.flatnonzero(plain & strained)
+        errors = store.solver.residuals(rows)
+        misses = [np.linalg.norm(part, axis=1) for part in (errors[:, :side], errors[:, side:])]
+        findings["reason"][rows], findings["chi2"][rows] = Reason.STRAINED, chi2[rows]
+        findings["miss"][rows] = np.transpose(misses)
+
     def _stated(self, chi2: np.ndarray, poses: np.ndarray) -> np.ndarray:
         """Chi-squares of the measurements and information as stated, before anything learned."""
         store, edges, verdicts = self.store, self.store.solver.edges, self.store.verdicts
@@ -117,7 +142,9 @@ class Readout:
         odometry, closures = np.sqrt(store.model["factors"][families].prod(1)).tolist()
         return Noise(odometry, closures, int(store.totals["samples"]))
 
-    def result(self, converged: bool, rows: np.ndarray | None = None) -> Result:
+    def result(
+        self, converged: bool, rivals: Sequence[Rival], rows: np.ndarray | None = None
+    ) -> Result:
         """The present state, with the edges in the order of `rows` if that is given."""
         store, solver = self.store, self.store.solver
         solver.estimates()
@@ -126,6 +153,7 @@ class Readout:
         rows = every if rows is None else rows
         order = 1 + np.argsort(ids[1:], kind="stable")
         status, weights, findings = self._findings(slice(None))
+        self._describe_odometry(chi2, findings)
         pairs, segment = self._pairs(every), solver.poses["segment"][order]
         return Result(
             dimension=self.dimension,
@@ -142,6 +170,8 @@ class Readout:
             reasons=Reasons(findings, pairs, rows),
             noise=self.noise(),
             converged=converged,
+            doubt_details=doubts.find(store, self.ids, rivals),
+            biases=bias.proven(store) if converged else {},
         )
 
     def events(self) -> list[Event]:

@@ -16,6 +16,8 @@ SLIPS = (Reason.SLIPPED, Reason.SHARES_SLIP)
 _OFF = "off by {miss}, {sigmas} times the expected error"
 TEMPLATES = {
     Reason.ODOMETRY: "odometry",
+    Reason.STRAINED: f"odometry that the map bends: {_OFF}",
+    Reason.VAGUE: "odometry that is good to only about {miss}, so it hardly holds the map",
     Reason.REPAIRED: "odometry with an unusable information matrix, replaced by a learned one",
     Reason.SLIPPED: (
         "this odometry slipped by {miss}: other edges agree against it, so it is weakened"
@@ -78,7 +80,10 @@ def word(findings: Any, other: Sequence[int] | None) -> str:
         miss = f"{distance:.3g} m"
     template = TEMPLATES[Reason(findings["reason"])]
     if 0 < findings["weight"] < 0.5 and findings["reason"] not in SLIPS:
-        template += f"; its error is large, so the kernel gives it weight {findings['weight']:.2g}"
+        template = template + "; " if findings["reason"] == Reason.STRAINED else "kept, but "
+        template += (
+            f"its error is so large that the kernel gives it weight {findings['weight']:.2g}"
+        )
     return template.format(
         miss=miss,
         sigmas=f"{np.sqrt(findings['chi2'] / max(findings['rank'], 1)):.3g}",

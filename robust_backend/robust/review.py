@@ -15,7 +15,6 @@ from functools import partial
 import numpy as np
 
 from robust_backend.robust import (
-    alignment,
     bias,
     frames,
     labels,
@@ -25,6 +24,7 @@ from robust_backend.robust import (
     trials,
 )
 from robust_backend.robust.candidates import Candidate, candidates
+from robust_backend.robust.rivals import CLOSE_CALL, Outcome, Rivals
 from robust_backend.robust.search import Search
 from robust_backend.robust.skeleton import Skeleton, refused_runs
 from robust_backend.robust.store.store import Parameters, Store
@@ -43,11 +43,9 @@ SLIGHT = 0.1  # what an edge that misses only slightly counts for in that share
 FAR = 5.0  # steps
 PROMISING = 2.0, 0.5  # nats that are worth a trial while work is plentiful, and more for each run
 PRESSING = 12.0  # and that are worth the last of it
-CLOSE_CALL = 5.0  # nats between two maps, which the next few edges may overturn
 AGAIN = 0.012  # the growth at which whole maps are tried again, for each nat of the margin
 HANDICAP = 1.5  # nats off a candidate's promise, for each of its sort that has failed by far
 ESTABLISHED = 100  # accepted edges of the skeleton, from which a map is seldom overturned
-DIFFERENT = 0.02  # of the route's spread: the RMS distance from which two maps differ
 
 
 class Reviewer:
@@ -60,7 +58,7 @@ class Reviewer:
         self._tried: dict[int, tuple[float, int]] = {}  # by run: its promise then, and when
         self._failures = np.zeros(2, int)  # in a row, of lone edges and of runs
         self._established = False  # has a map with that many stood up to the last restart?
-        self._margin = np.inf  # the least gap in score to a different map
+        self.rivals = Rivals()
         self._restarted = self._refined = 0  # the edges that had been judged by then
         self._routine = 4  # and that call for the next routine review
         store.set_counters(review_judged=self._routine, review_clock=0)
@@ -99,11 +97,12 @@ class Reviewer:
             self._settle()
         if routine:
             self._failures //= 2
+            self.rivals.close.clear()
             noise_floor.lower(store)
         if again := disputed and (routine or (solvent and judged >= totals["review_judged"])):
-            if self._margin < CLOSE_CALL:
+            if self.rivals.margin < CLOSE_CALL:
                 self._tried.clear()
-            self._margin = np.inf
+            self.rivals = Rivals()
         due, changed = self._due_now(disputed) if solvent else [], False
         wait = 1 + (search.work - began + len(store.tracks)) // WORK_PER_LOOK
         if due or again:
@@ -117,7 +116,7 @@ class Reviewer:
             store.set_log_odds(labels.rates(store))
         if not routine:
             self._spent += search.work - began
-        growth = 1 + AGAIN * np.clip(self._margin, CLOSE_CALL, 50)
+        growth = 1 + AGAIN * np.clip(self.rivals.margin, CLOSE_CALL, 50)
         soon = max(self._restarted, judged * (not solvent)) * growth
         store.set_counters(
             refusals=len(due) > 1 or changed or not solvent,
@@ -130,6 +129,7 @@ class Reviewer:
         if self.store.model["gate"] != EVIDENCE or not self._judged:
             return
         self._tried.clear()
+        self.rivals.close.clear()
         self._failures //= 2
         self._settle()
         self._thorough = disputed = self._is_disputed()
@@ -270,20 +270,13 @@ class Reviewer:
     def _try(self, trial: Callable[[], None]) -> tuple[float, set[int]]:
         """Attempt a trial. Returns what it gained, and the runs that it accepted."""
         store, search = self.store, self.search
-        before, score = store.solver.estimates(), search.score
-
-        gain, runs = 0.0, set()
+        before = after = Outcome.of(store, search.score)
 
         def observed() -> None:
-            nonlocal gain
+            nonlocal after
             trial()
-            gain = search.score - score
-            if (
-                alignment.distance(before, store.solver.estimates())
-                > DIFFERENT * store.totals["spread"]
-            ):
-                self._margin = min(self._margin, abs(gain))
-            runs.update(store.verdicts["run"][store.open_rows(accepted=True)].tolist())
+            after = Outcome.of(store, search.score)
 
         search.attempt(observed)
-        return gain, runs
+        self.rivals.compare(store, before, after)
+        return after.score - before.score, set(store.verdicts["run"][after.accepted].tolist())

@@ -11,6 +11,7 @@ import numpy as np
 
 from robust_backend.robust import alignment, frames, gate, methods
 from robust_backend.robust.review import Reviewer
+from robust_backend.robust.rivals import Rival
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import (
     CLOSURE,
@@ -37,6 +38,11 @@ class Schedule:
         self.reviewer = Reviewer(self.store)
         self._waited: Counter[tuple[int, int]] = Counter()  # edges, by the frames that they link
         self._solved = 0  # the edges that had been judged at the last solve
+
+    @property
+    def rivals(self) -> list[Rival]:
+        """The other maps that scored nearly as well, when they were last tried."""
+        return self.reviewer.rivals.close
 
     def update(self) -> None:
         """Judge the new edges, solve, and review as far as is due."""

@@ -32,16 +32,21 @@ LOOSER = 4.0  # how much further than the full graph the skeleton may expect an 
 SHORTEST_PIECE = 0.25  # of a whole one: a shorter run has one edge in the skeleton
 
 
-def _find_runs(store: Store) -> tuple[np.ndarray, np.ndarray]:
-    """Note the run of each edge that is open to review. Returns those rows, and their links."""
-    rows, verdicts = store.reviewable(), store.verdicts
-    store.solver.estimates()
-    links = runs.link(store, rows, verdicts["neighbours"][rows], repeats=False)
+def measure_runs(store: Store, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each of these edges: its link, and its run's size and length in the front-end's range."""
+    links = runs.link(store, rows, store.verdicts["neighbours"][rows], repeats=False)
     leaders, lengths = links["leader"], np.zeros(len(rows))
     np.maximum.at(lengths, leaders, links["along"])
     sizes, sights = np.bincount(leaders), np.bincount(leaders, labels.sights(store, rows))
-    lengths = lengths[leaders] * sizes[leaders] / sights[leaders]
-    store.annotate(rows, run=rows[leaders], run_size=sizes[leaders], run_length=lengths)
+    return links, sizes[leaders], lengths[leaders] * sizes[leaders] / sights[leaders]
+
+
+def _find_runs(store: Store) -> tuple[np.ndarray, np.ndarray]:
+    """Note the run of each edge that is open to review. Returns those rows, and their links."""
+    rows = store.reviewable()
+    store.solver.estimates()
+    links, sizes, lengths = measure_runs(store, rows)
+    store.annotate(rows, run=rows[links["leader"]], run_size=sizes, run_length=lengths)
     return rows, links
 
 

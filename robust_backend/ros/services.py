@@ -6,16 +6,14 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-import numpy as np
 from rclpy import task
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
 from robust_backend.errors import BackendError
-from robust_backend.graph import Kind
-from robust_backend.result import STATUS_NAMES, Result
 from robust_backend.ros.session import Session
+from robust_backend.stream.diagnostics import describe_solution
 
 T = TypeVar("T")
 
@@ -47,8 +45,7 @@ class Services:
 
     async def _optimize(self, session: Session) -> str:
         solution = await self._outcome(session.worker.published(session.pipeline.optimize()))
-        assert solution.result is not None  # or the pipeline would have raised
-        return _describe(solution.result)
+        return describe_solution(solution)
 
     async def _save(self, session: Session) -> str:
         solution = await self._outcome(session.pipeline.snapshot())
@@ -69,11 +66,3 @@ class Services:
         future.add_done_callback(finish)
         await signal
         return future.result()
-
-
-def _describe(result: Result) -> str:
-    codes = result.status_codes[result.kinds == Kind.CLOSURE]
-    counts = np.bincount(codes, minlength=len(STATUS_NAMES))
-    verdicts = ", ".join(f"{count} {name}" for count, name in zip(counts, STATUS_NAMES))
-    outcome = "Converged" if result.converged else "Did not converge"
-    return f"{outcome} on {len(result.ids)} keyframes. Closures: {verdicts}"

@@ -8,6 +8,7 @@ from robust_backend.simulation.aliasing import (
 )
 from robust_backend.simulation.closure_faults import (
     copied_links,
+    in_sensor_frame,
     inverted,
     near_misses,
     position_only,
@@ -35,6 +36,7 @@ from robust_backend.simulation.reference_faults import (
     flipped_priors,
     gnss_creep,
     gnss_frozen,
+    gnss_late,
     rtk_float,
 )
 from robust_backend.simulation.scoring import Judge, optimum
@@ -56,7 +58,9 @@ __all__ = [
     "flipped_priors",
     "gnss_creep",
     "gnss_frozen",
+    "gnss_late",
     "height_drift",
+    "in_sensor_frame",
     "inverted",
     "jumped",
     "kidnapped",

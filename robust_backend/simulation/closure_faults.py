@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robust_backend.errors import InputError
 from robust_backend.geometry import arrays
@@ -82,3 +83,14 @@ def inverted(world: World, share: float = 1.0, seed: int = 0) -> World:
     edges = world.edges.updated(rows, measurements=arrays.inverse(world.edges.measurements[rows]))
     edges = edges.updated(rows, false=is_clear(world, edges[rows]))
     return world.changed(f"{len(rows)} inverted", edges=edges)
+
+
+def in_sensor_frame(world: World, mounting: ArrayLike) -> World:
+    """Closures measure the motion of a sensor, whose pose on the body is `mounting`."""
+    rows, pose = np.flatnonzero(world.true_closures), np.asarray(mounting, float)
+    if pose.shape != world.truth.shape[1:]:
+        raise InputError(f"the mounting must be a pose of {world.truth.shape[1]} numbers")
+    seen = arrays.between(pose, arrays.compose(world.edges.measurements[rows], pose))
+    edges = world.edges.updated(rows, measurements=seen)
+    edges = edges.updated(rows, false=is_clear(world, edges[rows]))
+    return world.changed("closures in a sensor's frame", edges=edges)

@@ -36,6 +36,17 @@ def gnss_frozen(world: World, start: int, length: int = 80) -> World:
     return world.changed(f"GNSS frozen from pose {start}", edges=edges)
 
 
+def gnss_late(world: World, seconds: float = 0.5) -> World:
+    """Each fix gives the place where the robot was so long before."""
+    rows = _fixes(world, np.arange(len(world.truth)))
+    path, poses = world.truth[:, : world.dimension], world.edges.ends[rows, 1]
+    before = [np.interp(world.stamps[poses] - seconds, world.stamps, axis) for axis in path.T]
+    measurements = world.edges.measurements[rows]
+    measurements[:, : world.dimension] += np.transpose(before) - path[poses]
+    edges = world.edges.updated(rows, measurements=measurements)
+    return world.changed(f"GNSS late by {seconds:g} s", edges=edges)
+
+
 def rtk_float(
     world: World, period: int = 25, metres: float = 1.5, sigma: float = 0.25, seed: int = 0
 ) -> World:

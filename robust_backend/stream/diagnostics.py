@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from robust_backend.result import Event, Health
+import numpy as np
+
+from robust_backend.graph import Kind
+from robust_backend.result import STATUS_NAMES, Doubt, Event, Health
 from robust_backend.stream.ledger import Ledger
 from robust_backend.stream.names import format_name, name_of
+from robust_backend.stream.solution import Solution
 from robust_backend.stream.status import ERROR, OK, WARN, Status
 
 _LONG_BACKLOG = 1000
@@ -35,6 +39,28 @@ def describe_event(event: Event, robots: tuple[str, ...]) -> Status:
 
 def _ends(event: Event) -> tuple[int, int]:
     return int(event.from_id), int(event.to_id)
+
+
+def _describe_doubt(doubt: Doubt, robots: tuple[str, ...]) -> str:
+    """Poses have the names that `trusted_closure` and `vetoed_closure` take."""
+    return doubt.sentence(lambda pose_id: format_name(name_of(pose_id, robots), robots))
+
+
+def describe_solution(solution: Solution) -> str:
+    """The answer of `~/optimize`."""
+    result, robots = solution.result, solution.settings.robots
+    assert result is not None
+    codes = result.status_codes[result.kinds == Kind.CLOSURE]
+    counts = np.bincount(codes, minlength=len(STATUS_NAMES))
+    verdicts = ", ".join(f"{count} {name}" for count, name in zip(counts, STATUS_NAMES))
+    outcome = "Converged" if result.converged else "Did not converge"
+    sentences = [
+        f"{outcome} on {len(result.ids)} keyframes. Closures: {verdicts}.",
+        "The map is sound." if result.sound else "The map may be wrong.",
+        *(_describe_doubt(doubt, robots) for doubt in result.doubt_details),
+        *solution.mistakes,
+    ]
+    return " ".join(sentences)
 
 
 def input_status(ledger: Ledger, received: Mapping[str, int], waiting: int) -> Status:
@@ -83,14 +109,21 @@ def noise_status(health: Health | None) -> Status:
     return Status(OK, "noise", message, _texts({**values, "closures used": noise.samples}))
 
 
-def map_status(ledger: Ledger, health: Health | None, adrift: Sequence[str]) -> Status:
-    """Segments that nothing places yet, and the datum. `adrift` names the robots on them."""
+def map_status(
+    ledger: Ledger, health: Health | None, adrift: Sequence[str], doubts: Sequence[Doubt]
+) -> Status:
+    """Doubts, segments that nothing places yet, and the datum. `adrift` names their robots."""
     segments, unplaced = (health.segments, health.unplaced) if health else (0, 0)
     values: dict[str, object] = {"segments": segments, "unplaced segments": unplaced}
     if ledger.datum is not None:
         values |= {f"datum {name}": value for name, value in ledger.datum._asdict().items()}
+    sentences = [_describe_doubt(doubt, ledger.settings.robots) for doubt in doubts]
+    values["sound"] = str(not (doubts or unplaced)).lower()
+    values |= {f"doubt {number}": each for number, each in enumerate(sentences, 1)}
+    if doubts and not unplaced:
+        return Status(WARN, "map", f"may be wrong: {sentences[0]}", _texts(values))
     if not unplaced:
-        return Status(OK, "map", "every segment is placed", _texts(values))
+        return Status(OK, "map", "sound, and every segment is placed", _texts(values))
     values["unplaced robots"] = ", ".join(adrift)
     message = f"{unplaced} of {segments} segments unplaced until closures or references agree"
     return Status(WARN, "map", message, _texts(values))

@@ -125,7 +125,8 @@ class Pipeline:
             self._correctors[robot] = Corrector(self.intake.ledger, robot)
         state = self._state()
         noise_factor = state.health.noise.odometry if state.health else 1.0
-        return self._correctors[robot].correct(state.anchors.get(robot), noise_factor)
+        doubts = [doubt for doubt in state.doubts if robot in doubt.robots]
+        return self._correctors[robot].correct(state.anchors.get(robot), noise_factor, doubts)
 
     def diagnostics(self) -> list[Status]:
         """The health of the input, the solver, the noise, the map and the database."""
@@ -139,7 +140,7 @@ class Pipeline:
             diagnostics.input_status(ledger, self.received, len(self.intake.closures.room.items)),
             diagnostics.solver_status(state.health, solver.backlog, solver.faults, recent, failing),
             diagnostics.noise_status(state.health),
-            diagnostics.map_status(ledger, state.health, adrift),
+            diagnostics.map_status(ledger, state.health, adrift, state.doubts),
             self._journal.status() if self._journal else Status(OK, "database", "off", {}),
         ]
 

@@ -13,6 +13,8 @@ from robust_backend.stream.poses import SECOND
 from robust_backend.stream.records import Datum
 from robust_backend.stream.settings import StreamConfig
 
+_USUAL = ("axes that are not measured", "its keyframe has enough")  # causes that ask for nothing
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -24,6 +26,7 @@ class Solution:
     datum: Datum | None = None
     graph: Graph | None = None
     counts: tuple[tuple[str, int], ...] = ()  # what was dropped or repaired, by cause
+    mistakes: tuple[str, ...] = ()  # of the front-end, in a converged solution
 
     @property
     def map_frame(self) -> str:
@@ -37,7 +40,7 @@ class Solution:
     @property
     def notes(self) -> list[str]:
         """Sentences for the user."""
-        notes = [f"{cause}: {count}" for cause, count in self.counts]
+        notes = [f"{cause}: {count}" for cause, count in self.counts if not cause.endswith(_USUAL)]
         if self.datum is not None:
             latitude, longitude, altitude = self.datum
             notes.append(

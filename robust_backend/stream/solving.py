@@ -15,7 +15,7 @@ import numpy as np
 
 from robust_backend.config import Config
 from robust_backend.errors import BackendError
-from robust_backend.result import Health
+from robust_backend.result import Doubt, Health
 from robust_backend.stream import records
 from robust_backend.stream.clock import Clock
 from robust_backend.stream.diagnostics import describe_event
@@ -53,6 +53,7 @@ class State(NamedTuple):
     graph_number: int
     anchors: dict[int, Anchor]
     health: Health | None = None
+    doubts: tuple[Doubt, ...] = ()  # of the latest solution
 
 
 class Solver:
@@ -126,11 +127,12 @@ class Solver:
         return [events.popleft() for _ in range(len(events))]
 
     def solution(self, *, converged: bool = False) -> Solution:
-        """The map as it stands."""
+        """The map as it stands. Its doubts hold for the live outputs until the next one."""
         mapper = self._mapper
         if mapper is None or not mapper.newest:
             return Solution(self._settings, None, np.zeros(0, np.int64))
         result = mapper.backend.result() if converged else mapper.backend.snapshot()
+        self.state = self.state._replace(doubts=result.doubt_details)
         return Solution(self._settings, result, mapper.stamps(result.ids), mapper.datum)
 
     def _do(self, job: Job) -> None:
@@ -178,7 +180,13 @@ class Solver:
         if self._mapper is None or solution.result is None:
             raise BackendError("the graph has no poses yet")
         counts = tuple(sorted(dict(self._tally.counts).items()))
-        return replace(solution, graph=self._mapper.backend.graph(), counts=counts)
+        graph = self._mapper.backend.graph()
+        if converged:
+            from robust_backend.mistakes import find_mistakes  # which loads numba
+
+            mistakes = find_mistakes(graph, solution.result, solution.seconds)
+            solution = replace(solution, mistakes=tuple(mistakes))
+        return replace(solution, graph=graph, counts=counts)
 
     def _end_graph(self) -> None:
         try:
@@ -197,7 +205,7 @@ class Solver:
             self.last_failure = time.monotonic()
             self._tally.count("a solve failed and was rolled back", level="error")
         anchors = {robot: mapper.anchor(robot) for robot in mapper.newest}
-        self.state = State(self.state.graph_number, anchors, health)
+        self.state = self.state._replace(anchors=anchors, health=health)
 
     def _guarded(self, action: Callable[..., None], *arguments: Job) -> None:
         """After a failure, the last good state stands and the next job runs.

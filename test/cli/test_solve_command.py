@@ -17,7 +17,7 @@ from robust_backend.cli import progress
 from robust_backend.cli.main import main
 from robust_backend.formats.database import solve_database
 from robust_backend.formats.trajectories import write_tum
-from robust_backend.simulation import Scenario, scattered, simulate
+from robust_backend.simulation import Scenario, copied_links, scattered, simulate
 
 
 @pytest.fixture
@@ -45,7 +45,22 @@ def test_false_closures_are_rejected_and_the_map_is_right(world, mode, capsys):
     assert summary["accuracy"]["ate_rms"] < summary["accuracy"]["odometry_ate_rms"]
     assert ("update_seconds" in summary) == bool(mode)
     printed = capsys.readouterr().out.splitlines()
-    assert len(printed) <= 6 and printed[-1] == "Report: out/report.html"
+    assert len(printed) <= 7 and printed[-1] == "Report: out/report.html"
+    assert printed[0].startswith("The map is sound")
+    assert (summary["sound"], summary["doubts"], summary["mistakes"]) == (True, [], [])
+
+
+def test_a_folded_map_is_doubted_on_the_first_line(world, capsys):
+    summary = summary_of("run.g2o", "--set", "gate=none", "--set", "kernel=none")
+    verdict, first, *_ = capsys.readouterr().out.splitlines()
+    assert verdict.startswith("The map may be wrong") and not summary["sound"]
+    assert first == f"Doubt: {summary['doubts'][0]}"
+
+
+def test_a_mistake_of_the_front_end_is_printed(world, capsys):
+    write_graph(copied_links(world).graph, "run.g2o")
+    (mistake,) = summary_of("run.g2o")["mistakes"]
+    assert f"To mend: {mistake}" in capsys.readouterr().out and "copies" in mistake
 
 
 def test_settings_come_from_the_file_and_then_from_set(world):

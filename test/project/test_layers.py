@@ -18,7 +18,7 @@ LAYERS = [
     "formats",
     "stream",
     "simulation",
-    "backend batch",
+    "backend batch mistakes",
     "robust",
     "solver",
     "embedding",

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from page_kit import DESKTOP, PHONE, Page
 
+from robust_backend import Doubt
 from robust_backend.report import page_data
 
 MARKUP = "</script></title><img src=x onerror=\"document.title='run'\"><b>$data</b><!--"
@@ -179,3 +180,16 @@ def test_markup_stays_text(browser, write_folder, fleet):
     assert page.texts("#pose-labels span") == ["rover2/30", f"{MARKUP}/20"]
     assert MARKUP in page.selected() and browser.title.startswith(MARKUP)
     assert not page.all("img, b")
+
+
+def test_doubts_head_the_page_with_short_pose_names(open_page, fleet):
+    graph, result = fleet
+    assert open_page(graph, result).one("#soundness").text.startswith("The map is sound")
+    doubt = Doubt(f"Check pose {{0}}. {MARKUP}", (int(result.ids[-1]),), 1, 0, ())
+    page = open_page(graph, replace(result, doubt_details=(doubt,)))
+    name = page.value(f"splitId('{result.ids[-1]}').name")
+    assert page.one("#soundness.doubted").text.splitlines() == [
+        "The map may be wrong: 1 doubt.",
+        f"Doubt: Check pose {name}. {MARKUP}",
+    ]
+    assert page.one("#soundness").location["y"] < page.one("#summary").location["y"]
