@@ -77,7 +77,8 @@ def _family_costs(store: Store, logs: np.ndarray, tied: np.ndarray) -> np.ndarra
         # Sigmas that are too large in both parts are a safe guess, and keep their ratio.
         overruled = (np.abs(departures) >= part) & (logs > 0).any(-1, keepdims=True)
         slight = (costs > 0) & ~overruled & ~together[..., None]
-        costs[slight & ~free & ~_REFERENCES[:, None]] = np.inf
+        slight_gain = (costs > 0) & (departures < 0) & (departures > -whole)
+        costs[np.where(_REFERENCES[:, None], slight_gain, slight & ~free)] = np.inf
     return np.where(store.totals["members"][:, None] > 0, costs, 0.0)
 
 

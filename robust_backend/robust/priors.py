@@ -14,7 +14,7 @@ class Priors:
     # The error of a false closure is spread over these widths: along the ground and in height, in
     # spreads; in tilt and in heading, in radians. Last, a false reference's, in its own sigmas,
     # and in steps if that is wider.
-    false_widths: tuple[float, ...] = (2.5, 0.3, 0.3, 4.0, 20.0, 5.0)
+    false_widths: tuple[float, ...] = (2.5, 0.3, 0.3, 4.0, 20.0, 2.0)
     # Imaginary true and false edges that start the learned rates: for an edge on its own, beside an
     # accepted and beside a refused one, at the start of a run, and after an accepted and a refused
     # edge of its own run.
