@@ -2,7 +2,8 @@
 #   make test ARGS="test/solver -x"      make benchmark ARGS="speed --graphs intel.g2o"
 #   make test PYTHON=python3.12 VENV=.venv312
 
-PYTHON ?= python3
+# The newest Python that the ROS and GTSAM wheels are built for, if this machine has it.
+PYTHON ?= $(shell command -v python$(file < .python-version) || echo python3)
 VENV ?= .venv
 ARGS ?=
 

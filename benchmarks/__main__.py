@@ -66,7 +66,7 @@ def main() -> None:
     versions = ", ".join(f"{package} {metadata.version(package)}" for package in packages)
     print(f"{platform.machine()}, Python {platform.python_version()}, {versions}", flush=True)
     if not available("gtsam-lm"):
-        print("GTSAM is not installed (it needs Python 3.11 or newer), so no peer is measured.")
+        print("GTSAM is not installed (it needs Python 3.11 to 3.14), so no peer is measured.")
     warm_up(2)
     warm_up(3)
     for suite in [SUITES[name] for name in names] or DEFAULT:

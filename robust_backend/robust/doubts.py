@@ -257,9 +257,9 @@ class _Map:
         for place in np.flatnonzero(lone)[:LONE_LINKS]:
             parts = self._parts(np.delete(ends, place, axis=1))
             sides = parts[ends[:, place]]
-            poses = int(np.bincount(parts, sizes)[sides].min())
-            if sides[0] != sides[1] and poses > 1:
-                robots, template = self._robots_on(parts != parts[home]), wording.lone_join(poses)
+            size = int(np.bincount(parts, sizes)[sides].min())
+            if sides[0] != sides[1] and size > 1:
+                robots, template = self._robots_on(parts != parts[home]), wording.lone_join(size)
                 yield self._doubt(template, self._ends(rows[place]), self.anywhere, robots)
 
     def lone_closures(self) -> Iterator[Doubt]:

@@ -20,7 +20,7 @@ def random_world(seed: int) -> World:
     while not (closures := int((world.edges.kinds == Kind.CLOSURE).sum())):
         world = simulate(_random_scenario(rng), seed)
     if rng.random() < 0.6:
-        world = faults.scattered(world, rng.choice([0.1, 0.3, 0.5, 0.7, 0.9]), seed)
+        world = faults.scattered(world, float(rng.choice([0.1, 0.3, 0.5, 0.7, 0.9])), seed)
     if rng.random() < 0.3:
         world = faults.nearby(world, rng.uniform(0.1, 0.3), seed)
     if rng.random() < 0.35:
@@ -30,7 +30,7 @@ def random_world(seed: int) -> World:
     if rng.random() < 0.1:
         return covariances.unstated(world)
     if rng.random() < 0.4:
-        return covariances.misstated(world, rng.choice([0.01, 0.1, 0.3, 3, 10, 100]))
+        return covariances.misstated(world, float(rng.choice([0.01, 0.1, 0.3, 3, 10, 100])))
     return world
 
 

@@ -183,7 +183,8 @@ class Store:
         for name, values in columns.items():
             self.verdicts[name][np.asarray(rows, int)] = values
         if "told" in columns:
-            self.set_counters(first_changed=np.min(rows, initial=self.totals["first_changed"]))
+            first = np.asarray(rows, int).min(initial=self.totals["first_changed"])
+            self.set_counters(first_changed=first)
 
     def mark_told(self, row: int, status: int) -> None:
         self._verdicts["told"][row] = status
