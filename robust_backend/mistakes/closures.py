@@ -81,9 +81,9 @@ def _fit_mounting(cycles: Cycles) -> np.ndarray:
         weights = (squares + np.median(squares) + ROUNDING**2) ** -0.5
         jacobian = ((np.array(others) - errors) * weights / 1e-6).reshape(len(units), -1).T
         # The cut-off leaves alone what the route does not show, such as the height on level ground.
-        step = units * np.linalg.lstsq(jacobian, -(errors * weights).ravel(), rcond=0.02)[0]
-        mounting = arrays.compose(arrays.exp(step), mounting)
-        if np.abs(step / units).max() < 1e-3:
+        step = np.linalg.lstsq(jacobian, -(errors * weights).ravel(), rcond=0.02)[0]
+        mounting = arrays.compose(arrays.exp(units * step), mounting)
+        if np.abs(step).max() < 1e-3:
             break
     return mounting
 

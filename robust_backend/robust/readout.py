@@ -106,7 +106,7 @@ class Readout:
 
     def _describe_odometry(self, chi2: np.ndarray, findings: dict[str, np.ndarray]) -> None:
         """Give the numbers of the steps that say little, or that the map does not follow."""
-        store, side = self.store, self.store.solver.dimension
+        store = self.store
         plain = findings["reason"] == Reason.ODOMETRY
         sharpness = np.diagonal(store.solver.edges["whitener"], axis1=1, axis2=2)[:, [0, -1]]
         sigmas = 1 / np.where(plain[:, None], sharpness, np.inf)
@@ -117,10 +117,8 @@ class Readout:
             findings["weight"] < 0.5
         )
         rows = np.flatnonzero(plain & strained)
-        errors = store.solver.residuals(rows)
-        misses = [np.linalg.norm(part, axis=1) for part in (errors[:, :side], errors[:, side:])]
         findings["reason"][rows], findings["chi2"][rows] = Reason.STRAINED, chi2[rows]
-        findings["miss"][rows] = np.transpose(misses)
+        findings["miss"][rows] = store.lengths(store.solver.residuals(rows))
 
     def _stated(self, chi2: np.ndarray, poses: np.ndarray) -> np.ndarray:
         """Chi-squares of the measurements and information as stated, before anything learned."""

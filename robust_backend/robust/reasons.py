@@ -80,10 +80,9 @@ def word(findings: Any, other: Sequence[int] | None) -> str:
         miss = f"{distance:.3g} m"
     template = TEMPLATES[Reason(findings["reason"])]
     if 0 < findings["weight"] < 0.5 and findings["reason"] not in SLIPS:
-        template = template + "; " if findings["reason"] == Reason.STRAINED else "kept, but "
-        template += (
-            f"its error is so large that the kernel gives it weight {findings['weight']:.2g}"
-        )
+        if findings["reason"] != Reason.STRAINED:
+            template = "kept, although it fits badly"
+        template += f": the kernel gives it weight {findings['weight']:.2g}"
     return template.format(
         miss=miss,
         sigmas=f"{np.sqrt(findings['chi2'] / max(findings['rank'], 1)):.3g}",

@@ -277,6 +277,6 @@ class Reviewer:
             trial()
             after = Outcome.of(store, search.score)
 
-        search.attempt(observed)
-        self.rivals.compare(store, before, after)
+        kept = search.attempt(observed)
+        self.rivals.compare(store, before, after, kept)
         return after.score - before.score, set(store.verdicts["run"][after.accepted].tolist())

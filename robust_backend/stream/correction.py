@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from robust_backend.geometry import between, compose, inverse
 from robust_backend.geometry.conventions import covariance_to_ros
-from robust_backend.result import Doubt
 from robust_backend.stream.clock import Clock
 from robust_backend.stream.ledger import Ledger
 from robust_backend.stream.mapper import Anchor
@@ -40,15 +38,9 @@ class Corrector:
         self._track = ledger.tracks[robot]
         self._matched: tuple[tuple[int, int, bool], Pose] | None = None
 
-    def correct(
-        self, anchor: Anchor | None, noise_factor: float, doubts: Sequence[Doubt]
-    ) -> Corrected | None:
+    def correct(self, anchor: Anchor | None, noise_factor: float) -> Corrected | None:
         """Until the robot's first keyframe is solved, its map is its odometry frame."""
         track = self._track
-        if anchor is not None and doubts:
-            sigmas = np.repeat(np.max([(each.metres, each.radians) for each in doubts], axis=0), 3)
-            sigmas[2:5] *= self._settings.dimension == 3
-            anchor = anchor._replace(covariance=anchor.covariance + np.diag(sigmas**2))
         if track.newest is None:
             return None if anchor is None else _at_keyframe(anchor, track.clock)
         (stamp, odometry), frames = track.newest, track.frames[-1]

@@ -13,7 +13,8 @@ import numpy as np
 from robust_backend.config import Config
 from robust_backend.geometry import between, compose, inverse
 from robust_backend.geometry.conventions import from_upper_triangle, planar_block, spatial_block
-from robust_backend.graph import Kind
+from robust_backend.graph import ROBOT_SHIFT, Kind
+from robust_backend.result import Doubt
 from robust_backend.stream import records
 from robust_backend.stream.clock import Clock
 from robust_backend.stream.ledger import pair
@@ -108,6 +109,14 @@ class Mapper:
             covariance = covariance + doubtful_covariance(location.offset)
         there = keyframe._replace(id=location.id, stamp=location.stamp)
         return Anchor(there, compose(pose, location.offset), covariance, placed)
+
+    def doubt_variances(self, robot: int, doubts: Sequence[Doubt]) -> np.ndarray:
+        """What these doubts add to the variances of a robot's newest pose, on its six axes."""
+        own = self.newest[robot].id >> ROBOT_SHIFT
+        sizes = [(each.metres, each.radians) for each in doubts if own in each.robots]
+        variances = np.repeat(np.max([(0.0, 0.0), *sizes], axis=0), 3) ** 2
+        variances[2:5] *= self._dimension == 3 and not self.backend.config.planar
+        return variances
 
     def _solution(self, pose_id: int) -> tuple[Pose, np.ndarray, bool]:
         covariance = np.asarray(self.backend.covariance(pose_id))

@@ -13,6 +13,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from robust_backend.config import Config
 from robust_backend.stream import diagnostics, records
 from robust_backend.stream.correction import Corrected, Corrector
@@ -125,8 +127,10 @@ class Pipeline:
             self._correctors[robot] = Corrector(self.intake.ledger, robot)
         state = self._state()
         noise_factor = state.health.noise.odometry if state.health else 1.0
-        doubts = [doubt for doubt in state.doubts if robot in doubt.robots]
-        return self._correctors[robot].correct(state.anchors.get(robot), noise_factor, doubts)
+        anchor, doubted = state.anchors.get(robot), state.doubt_variances.get(robot)
+        if anchor is not None and doubted is not None and doubted.any():
+            anchor = anchor._replace(covariance=anchor.covariance + np.diag(doubted))
+        return self._correctors[robot].correct(anchor, noise_factor)
 
     def diagnostics(self) -> list[Status]:
         """The health of the input, the solver, the noise, the map and the database."""

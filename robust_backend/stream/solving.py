@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import NamedTuple
@@ -54,6 +54,7 @@ class State(NamedTuple):
     anchors: dict[int, Anchor]
     health: Health | None = None
     doubts: tuple[Doubt, ...] = ()  # of the latest solution
+    doubt_variances: Mapping[int, np.ndarray] = {}  # that they add to each robot's pose, by axis
 
 
 class Solver:
@@ -132,7 +133,9 @@ class Solver:
         if mapper is None or not mapper.newest:
             return Solution(self._settings, None, np.zeros(0, np.int64))
         result = mapper.backend.result() if converged else mapper.backend.snapshot()
-        self.state = self.state._replace(doubts=result.doubt_details)
+        doubts = result.doubt_details
+        variances = {robot: mapper.doubt_variances(robot, doubts) for robot in mapper.newest}
+        self.state = self.state._replace(doubts=doubts, doubt_variances=variances)
         return Solution(self._settings, result, mapper.stamps(result.ids), mapper.datum)
 
     def _do(self, job: Job) -> None:

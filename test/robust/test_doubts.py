@@ -82,6 +82,37 @@ def test_a_long_run_that_is_locked_out_is_doubted(gate):
     assert list(doubt.ids[2:]) in world.graph.pairs[world.true_closures].tolist()
 
 
+def test_a_healthy_robot_beside_it_neither_hides_the_doubt_nor_shares_it():
+    world = simulate(Scenario("aisles", 2, 500, 0.02, 0.002, closure_rate=1), 0)
+    graphs = sim.jumped(world, 100, 9, 25).graph, world.graph
+    graphs[1].pairs[:] += np.uint64(1 << 56)
+    backend = Backend(2, Config(gate="chi_square"))
+    for rows in np.array_split(np.arange(len(world.edges)), 200):
+        for graph in graphs:
+            drive(graph, backend, rows)
+    doubts = [each for each in backend.snapshot().doubt_details if "agree with e" in each.template]
+    assert {robot for doubt in doubts for robot in doubt.robots} == {0}
+
+
+def test_a_part_that_hangs_from_a_ring_of_segments_is_found():
+    backend, count = Backend(2, PLAIN), 40
+    for start in range(0, 10 * count + 1, 10):
+        backend.add_odometry(start, start + 1, (1, 0, 0), INFORMATION)
+    for k in range(count):
+        backend.add_loop_closure(10 * k, 10 * ((k + 1) % count), (0, 0, 0), INFORMATION)
+    backend.add_loop_closure(390, 400, (0, 0, 0), INFORMATION)
+    assert [doubt.ids for doubt in backend.result().doubt_details] == [(390, 400)]
+
+
+def test_the_side_that_hangs_is_the_one_without_references():
+    backend, other = square(10, np.pi / 2, PLAIN), 1 << 56
+    for k in range(5):
+        backend.add_odometry(other + k, other + k + 1, (1, 0, 0), INFORMATION)
+        backend.add_pose_prior(other + k, (k, 0, 0), INFORMATION)
+    backend.add_loop_closure(2, other, (0, 0, 0), INFORMATION)
+    assert only_doubt(backend.result(), "41 poses hang").robots == (0,)
+
+
 @pytest.mark.parametrize("settle", [Backend.trust, Backend.veto])
 def test_a_rival_map_is_reported_and_an_operator_settles_it(settle):
     backend = square(25, np.pi / 2 + 0.3)

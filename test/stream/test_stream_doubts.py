@@ -1,6 +1,7 @@
 """Doubts in the diagnostics, in `~/odom` and in the answer of `~/optimize`."""
 
 import numpy as np
+import pytest
 from stream_kit import Rig, circle, closure_on, constraint
 
 from robust_backend import Config
@@ -29,6 +30,18 @@ def test_a_doubt_shows_everywhere_until_it_is_settled():
     rig.receive("vetoed_closure", false)
     assert rig.solved().result.sound and rig.status("map").level == OK
     assert np.isclose(rig.corrected(0).covariance[0, 0], certain, rtol=0.05)
+
+
+@pytest.mark.parametrize("first", [0, ord("x") << 56])
+@pytest.mark.parametrize("planar", [False, True])
+def test_a_doubt_widens_the_axes_that_are_estimated(first, planar):
+    rig = Rig(config=Config(gate="none", kernel="none", planar=planar))
+    for k in range(30):
+        rig.receive("odometry_edge", constraint(first + k, first + k + 1, (1, 0, 0), seconds=k + 1))
+    rig.receive("loop_closure", constraint(first + 20, first + 24, (40, 0, 0)))
+    assert not rig.solved().result.sound
+    x, _, z = np.sqrt(rig.corrected(0).covariance.diagonal()[:3])
+    assert x > 25 and (z > 25) != planar
 
 
 def test_notes_leave_out_what_asks_for_nothing():

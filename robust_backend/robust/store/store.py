@@ -141,6 +141,15 @@ class Store:
         edges = self.solver.edges
         return self.tracks["robot"][np.maximum(edges["source"][rows], edges["target"][rows])]
 
+    def newest_poses(self) -> tuple[np.ndarray, np.ndarray]:
+        """The robots, and the newest pose of each."""
+        robots, back = np.unique(self.tracks["robot"][:0:-1], return_index=True)
+        return robots, len(self.tracks) - 1 - back
+
+    def lengths(self, twists: np.ndarray) -> np.ndarray:
+        """The metres and radians in each."""
+        return np.sqrt(twists**2 @ (self.parts[:, None] == [0, 1]))
+
     def valid(self) -> np.ndarray:
         return self.verdicts["status"] != INVALID
 

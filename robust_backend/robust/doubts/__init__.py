@@ -1,0 +1,35 @@
+"""Reasons to think that the map is wrong. Looking for them changes nothing.
+
+Apart from the rivals, which only the default gate's trials find, they need no more than the map.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import islice
+
+from robust_backend.result import Doubt
+from robust_backend.robust.doubts import joins, misfits, near_ties
+from robust_backend.robust.doubts.map_fit import MapFit
+from robust_backend.robust.rivals import Rival
+from robust_backend.robust.store.store import Store
+
+MOST = 3  # doubts of one kind
+
+
+def find(store: Store, ids: Sequence[int], rivals: Sequence[Rival]) -> tuple[Doubt, ...]:
+    """`ids` are by the solver's row. Its deltas must be current."""
+    if not len(store.solver.segments):
+        return ()
+    fit = MapFit(store, ids)
+    kinds = [joins.unplaced(fit)]
+    if store.totals["judged"]:
+        kinds += [
+            misfits.bent_odometry(fit),
+            misfits.contradicted_edge(fit),
+            misfits.refused_runs(fit),
+            near_ties.best_rival(fit, rivals),
+            joins.weak_joins(fit),
+            near_ties.lone_closures(fit),
+        ]
+    return tuple(doubt for kind in kinds for doubt in islice(kind, MOST))
