@@ -13,7 +13,8 @@ from typing import Any, NoReturn, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robust_backend import embedding
+from robust_backend import embedding, second_opinion
+from robust_backend.batch import solve
 from robust_backend.config import Config
 from robust_backend.errors import BackendError, InputError, check_type
 from robust_backend.geometry import arrays
@@ -305,7 +306,11 @@ class Backend:
     def result(self) -> Result:
         """Review every verdict and converge. Adding may go on afterwards."""
         converged = self._schedule.finish() if self._rows else True
-        return self._readout.result(converged, self._schedule.rivals)
+        result = self._readout.result(converged, self._schedule.rivals)
+        if second_opinion.is_needed(self._store, result):
+            default = solve(self.graph(), Config(planar=self.config.planar))
+            return second_opinion.added(self._store, result, default)
+        return result
 
     @_allocates
     def graph(self) -> Graph:

@@ -9,7 +9,7 @@ from numbers import Integral
 
 import numpy as np
 
-from robust_backend import embedding
+from robust_backend import embedding, second_opinion
 from robust_backend.config import Config
 from robust_backend.errors import InputError, check_type
 from robust_backend.geometry import arrays
@@ -190,9 +190,11 @@ def solve(
     readout.ids.frombytes(arrivals.ids.tobytes())
     _fix_gauge(feeder, graph.fixed)
     result = readout.result(converged, schedule.rivals, np.argsort(arrivals.rows))
-    return replace(
-        result, pairs=np.array(graph.pairs, np.uint64).reshape(-1, 2), update_seconds=seconds
-    )
+    pairs = np.array(graph.pairs, np.uint64).reshape(-1, 2)
+    result = replace(result, pairs=pairs, update_seconds=seconds)
+    if second_opinion.is_needed(store, result):
+        return second_opinion.added(store, result, solve(graph, Config(planar=config.planar)))
+    return result
 
 
 def _solve_in_order(

@@ -55,3 +55,8 @@ class Graph:
         names = ("pairs", "measurements", "information", "kinds", "offsets", "overrides")
         columns = {name: getattr(self, name) for name in names}
         return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
+
+
+def robots_of(ids: np.ndarray) -> np.ndarray:
+    """The robot of each id: its top byte, as in Kimera's and GTSAM's keys."""
+    return (ids >> np.uint64(ROBOT_SHIFT)).astype(np.uint8)

@@ -71,6 +71,7 @@ class Doubt:
 
     template: str  # the sentence, with a numbered field for each of `ids`
     ids: tuple[int, ...]
+    row: int | None  # of the edge to trust or veto, if it names one
     metres: float  # how far the map may be off, if the doubt is right
     radians: float
     robots: tuple[int, ...]  # those whose newest pose may be off by that much

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..graph import ROBOT_SHIFT, Graph, Kind
+from ..graph import ROBOT_SHIFT, Graph, Kind, robots_of
 from ..mistakes import find_mistakes
 from ..result import STATUS_NAMES, Result, Status
 from .graph_writer import LARGEST_G2O_ID, write_graph
@@ -34,11 +34,6 @@ RESULT_FILES = (
 
 _ROBOT_SHIFT = np.uint64(ROBOT_SHIFT)
 _FORMULA_MARKS = ("=", "+", "-", "@")
-
-
-def robots_of(ids: np.ndarray) -> np.ndarray:
-    """The robot of each id: its top byte, as in Kimera's and GTSAM's keys."""
-    return (ids >> _ROBOT_SHIFT).astype(np.uint8)
 
 
 def write_results(

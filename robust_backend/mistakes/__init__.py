@@ -17,8 +17,10 @@ def find_mistakes(graph: Graph, result: Result, stamps: np.ndarray | None = None
     check_type("result", result, Result, "a Result")
     if len(graph.kinds) != len(result.kinds):
         raise InputError("the result is not of this graph: their numbers of edges differ")
-    if stamps is not None and np.shape(stamps) != result.ids.shape:
-        raise InputError(f"there must be {len(result.ids)} stamps, one for each pose")
+    if stamps is not None and not (
+        np.shape(stamps) == result.ids.shape and np.isfinite(stamps).all()
+    ):
+        raise InputError(f"there must be {len(result.ids)} stamps, a finite one for each pose")
     cycles = Cycles.of(graph, result)
     found = [
         closures.misdirected(cycles) or closures.swapped_blocks(cycles),

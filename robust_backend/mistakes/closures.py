@@ -18,18 +18,27 @@ FEWEST = 12  # cycles or closures behind any finding
 CLEARLY = 3.0  # times smaller or larger: a change in a cycle's error that noise seldom makes
 MENDED = 0.1  # the least share of the cycles that a change must mend; many cannot tell
 OUTNUMBER = 8  # times as many as it spoils
+BETTER = 0.05  # in the mean log of the errors: less does not tell two explanations apart
 RIGHT = 1.5  # the factor within which sigmas fit the errors
 ITERATIONS = 12  # of the fit of a mounting
 
 
 def misdirected(cycles: Cycles) -> str | None:
     """Do the closures measure the motion backwards, or that of a sensor and not of the body?"""
-    if len(cycles) < FEWEST:
+    if len(np.unique(cycles.rows)) < FEWEST:
         return None
-    if _mends(cycles, arrays.inverse(cycles.closures)):
+    if _mends(cycles, inverted := arrays.inverse(cycles.closures)):
+        turned = np.array([0, 0, np.pi])
+        turned = _in_body(cycles, turned if cycles.dimension == 2 else arrays.to_3d(turned))
+        clear = _cost(cycles, turned) > _cost(cycles, inverted) + BETTER
         return (
             "The closures are inverted: they give the first pose as seen from the second, so swap "
-            "their two ids or invert their measurements."
+            "their two ids or invert their measurements"
+            + (
+                "."
+                if clear
+                else ", unless their sensor faces backwards, which looks the same here."
+            )
         )
     mounting = _fit_mounting(cycles)
     if not _mends(cycles, _in_body(cycles, mounting)):
@@ -51,6 +60,10 @@ def _sizes(cycles: Cycles, closures: np.ndarray) -> np.ndarray:
     return np.linalg.norm(_scaled_errors(cycles, closures), axis=1) + ROUNDING
 
 
+def _cost(cycles: Cycles, closures: np.ndarray) -> float:
+    return float(np.log(_sizes(cycles, closures)).mean())
+
+
 def _mends(cycles: Cycles, closures: np.ndarray) -> bool:
     ratios = _sizes(cycles, cycles.closures) / _sizes(cycles, closures)
     mended, spoiled = (ratios > CLEARLY).sum(), (ratios < 1 / CLEARLY).sum()
@@ -69,7 +82,7 @@ def _fit_mounting(cycles: Cycles) -> np.ndarray:
         starts = np.outer(np.arange(8) * np.pi / 4, [0, 0, 1])
     else:
         starts = np.c_[np.zeros((24, 3)), Rotation.create_group("O").as_quat()]
-    mounting = min(starts, key=lambda each: np.log(_sizes(cycles, _in_body(cycles, each))).sum())
+    mounting = min(starts, key=lambda each: _cost(cycles, _in_body(cycles, each)))
     side = cycles.dimension
     units = np.where(np.arange(3 * side - 3) < side, np.median(cycles.lengths), 1.0)
     for _ in range(ITERATIONS):
@@ -85,12 +98,14 @@ def _fit_mounting(cycles: Cycles) -> np.ndarray:
         mounting = arrays.compose(arrays.exp(units * step), mounting)
         if np.abs(step).max() < 1e-3:
             break
-    return mounting
+    turned = np.r_[np.zeros(side), mounting[side:]]
+    costs = [_cost(cycles, _in_body(cycles, each)) for each in (mounting, turned)]
+    return mounting if costs[0] < costs[1] - BETTER else turned
 
 
 def _place(mounting: np.ndarray) -> str:
     if len(mounting) == 3:
-        x, y, yaw = np.round([*mounting[:2], np.degrees(mounting[2])], 2) + 0.0
+        x, y, yaw = np.r_[mounting[:2].round(2), np.degrees(mounting[2]).round(1)] + 0.0
         return f"x {x:.2f}, y {y:.2f} m with yaw {yaw:.1f} degrees"
     x, y, z = np.round(mounting[:3], 2) + 0.0
     turn = arrays.rotation_matrices(mounting)
@@ -103,7 +118,8 @@ def _place(mounting: np.ndarray) -> str:
 def swapped_blocks(cycles: Cycles) -> str | None:
     """Do the errors fit the stated sigmas only once translation and rotation change places?"""
     stated = np.isfinite(cycles.closure_variances + cycles.step_variances).all(1)
-    if stated.sum() < FEWEST:
+    stated &= cycles.steps <= 2 * NEARBY
+    if len(np.unique(cycles.rows[:, stated])) < 2 * FEWEST:
         return None
     squares, side = cycles.errors(cycles.closures) ** 2, cycles.dimension
     squares = np.c_[squares[:, :side].sum(1), squares[:, side:].sum(1)] + ROUNDING**2
@@ -123,7 +139,7 @@ def swapped_blocks(cycles: Cycles) -> str | None:
     names = [name for name, way in zip(("odometry", "closures"), best) if way < 0]
     return (
         f"The covariances of the {' and the '.join(names)} have their blocks swapped: put "
-        "translation first and rotation second, where GTSAM's Pose3 has rotation first."
+        "translation first and rotation second."
     )
 
 

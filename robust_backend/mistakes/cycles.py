@@ -36,9 +36,18 @@ def _variances(graph: Graph, rows: np.ndarray) -> np.ndarray:
     return np.exp(-np.stack([logs[..., :side].mean(-1), logs[..., side:].mean(-1)], -1))
 
 
+def _measure_every_axis(graph: Graph, result: Result, rows: np.ndarray) -> np.ndarray:
+    """For each edge: is no sigma of it beyond a radian, or the size of the map?"""
+    side = graph.dimension
+    size = np.ptp(result.poses[:, :side], axis=0).max() if len(rows) else 0.0
+    largest = np.where(np.arange(3 * side - 3) < side, size, 1.0)
+    return ~(np.diagonal(graph.information[rows], axis1=1, axis2=2) * largest**2 < 1).any(1)
+
+
 @dataclass(frozen=True)
 class Cycles:
     dimension: int
+    rows: np.ndarray  # (2, m) of the closures
     closures: np.ndarray  # (2, m) poses, as measured
     backward: np.ndarray  # (2, m): does the closure lead from its later pose to its earlier?
     hops: (
@@ -53,6 +62,11 @@ class Cycles:
         from scipy.spatial import KDTree
 
         rows, ends = usable(graph, result, Kind.CLOSURE)
+        whole = _measure_every_axis(graph, result, rows)
+        steps, _ = usable(graph, result, Kind.ODOMETRY)
+        steps = steps[:: len(steps) // SAMPLES + 1]
+        whole &= 2 * _measure_every_axis(graph, result, steps).sum() > len(steps)
+        rows, ends = rows[whole], ends[whole]
         spans = np.sort(ends, axis=1)
         some = np.arange(0, len(rows), len(rows) // SAMPLES + 1)
         nearest = KDTree(spans).query(spans[some], PARTNERS, p=1)[1]
@@ -62,10 +76,10 @@ class Cycles:
         linked = (result.segments[first] == result.segments[second]).all(1)
         pairs = pairs[:, linked & (first != second).any(1)]
         (first, second), reckoned = spans[pairs], result.dead_reckoning
-        steps, _ = usable(graph, result, Kind.ODOMETRY)
-        stated = _variances(graph, steps[:: len(steps) // SAMPLES + 1])
+        stated = _variances(graph, steps)
         return cls(
             graph.dimension,
+            rows[pairs],
             measurements(graph, rows[pairs]),
             (ends[:, 0] > ends[:, 1])[pairs],
             arrays.between(reckoned[first.T], reckoned[second.T]),

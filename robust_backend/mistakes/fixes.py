@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from robust_backend.geometry import arrays
-from robust_backend.graph import ROBOT_SHIFT, Graph, Kind
+from robust_backend.graph import Graph, Kind, robots_of
 from robust_backend.mistakes.cycles import usable
 from robust_backend.result import Result
 
@@ -27,7 +27,7 @@ def late(graph: Graph, result: Result, stamps: np.ndarray | None) -> Iterator[st
     rows, ends = usable(graph, result, Kind.GNSS)
     order = np.argsort(ends[:, 1], kind="stable")
     rows, poses = rows[order], ends[order, 1]
-    robots = result.ids[poses] >> np.uint64(ROBOT_SHIFT)
+    robots = robots_of(result.ids[poses])
     times = np.arange(len(result.ids), dtype=float) if stamps is None else np.asarray(stamps, float)
     for robot in np.unique(robots):
         own = np.flatnonzero(robots == robot)
@@ -43,9 +43,9 @@ def late(graph: Graph, result: Result, stamps: np.ndarray | None) -> Iterator[st
             delay, metres = found
             yield (
                 f"{whose} are {'late' if delay > 0 else 'early'} by {abs(delay):.2g} "
-                f"{'keyframes' if stamps is None else 's'}: stamp them with the time that they "
-                f"measure or, if that is so, state the antenna {metres:.2g} m further "
-                f"{'back' if delay > 0 else 'forward'}."
+                f"{'keyframe intervals' if stamps is None else 's'}: stamp them with the time that "
+                f"they measure or, if they already are, move the antenna's stated place "
+                f"{metres:.2g} m {'back' if delay > 0 else 'forward'}."
             )
 
 

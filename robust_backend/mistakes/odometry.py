@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robust_backend.graph import ROBOT_SHIFT
+from robust_backend.graph import robots_of
 from robust_backend.result import Result
 
 _CURES = {
@@ -29,7 +29,7 @@ _WAYS = {
 
 def biased(result: Result) -> Iterator[str]:
     """A sentence for each robot and axis."""
-    several = np.ptp(result.ids >> np.uint64(ROBOT_SHIFT)) > 0 if len(result.ids) else False
+    several = len(np.unique(robots_of(result.ids))) > 1
     for robot, bias in result.biases.items():
         axes = ("x", "y", "yaw") if len(bias) == 3 else tuple(_WAYS)
         whose = f"The odometry of robot {robot}" if several else "The odometry"

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..formats.results import KIND_NAMES, LOW_WEIGHT, robots_of
+from ..formats.results import KIND_NAMES, LOW_WEIGHT
 from ..geometry import arrays
-from ..graph import Graph, Kind
+from ..graph import Graph, Kind, robots_of
 from ..result import STATUS_NAMES, Result, Status
 from . import colours
 from .accuracy import Accuracy

@@ -20,7 +20,11 @@ def soundness_lines(summary: Summary) -> list[str]:
     doubts = summary["doubts"]
     verdict = "The map is sound: no reason was found to doubt it."
     if doubts:
-        verdict = f"The map may be wrong: {_count(len(doubts), 'doubt')}."
+        verdict = "The map may be wrong."
+    elif not any(summary["verdicts"][kind]["accepted"] for kind in _HEADINGS):
+        verdict = "The map is the odometry alone: no closure or reference checks or corrects it."
+    elif summary.get("mistakes"):
+        verdict = "No doubt was found in the map, but it rests on data with a mistake."
     mistakes = (f"To mend: {mistake}" for mistake in summary.get("mistakes", ()))
     return [verdict, *(f"Doubt: {doubt}" for doubt in doubts), *mistakes]
 
@@ -54,8 +58,6 @@ def _verdict_lines(verdicts: Summary) -> list[str]:
     ]
     if faults:
         lines.append(f"Odometry edges: {', '.join(faults)}.")
-    if not any(verdicts[kind]["accepted"] for kind in _HEADINGS):
-        lines.append("No closure or reference was accepted, so nothing corrects the odometry.")
     return lines
 
 

@@ -28,6 +28,10 @@ def _quadratic(store: Store, robot: int) -> tuple[np.ndarray, np.ndarray]:
     return precisions[0], gradients[0]
 
 
+def _largest(store: Store) -> np.ndarray:
+    return (np.array(PRIORS.bias[:2]) / (1.0, store.mean_step))[store.parts]
+
+
 def _log_prior(store: Store, bias: np.ndarray, precision: np.ndarray) -> float:
     """The prior's density times the posterior's width, over the axes that have a bias."""
     axes = np.flatnonzero(bias)
@@ -35,8 +39,7 @@ def _log_prior(store: Store, bias: np.ndarray, precision: np.ndarray) -> float:
     sign, log_determinant = np.linalg.slogdet(block / (2 * np.pi))
     if sign <= 0 or (block.diagonal() <= 0).any():
         return -np.inf
-    steps, radians, cost = PRIORS.bias
-    largest = np.array([steps, radians / store.mean_step])[store.parts[axes]]
+    largest, cost = _largest(store)[axes], PRIORS.bias[2]
     widths = np.abs(bias[axes]) + np.sqrt(2 * np.pi * np.abs(np.linalg.inv(block).diagonal()))
     costs = cost + np.log(widths) + 0.5 * (bias[axes] / largest) ** 2
     sigmas = store.step_sigmas(np.maximum(store.model["factors"], 1.0))[axes] / store.mean_step
@@ -55,7 +58,9 @@ def proven(store: Store) -> dict[int, tuple[float, ...]]:
     found = {}
     for robot in np.flatnonzero(store.model["biases"].any(1)).tolist():
         bias, (precision, _) = store.model["biases"][robot], _quadratic(store, robot)
-        if (certain := bias**2 * precision.diagonal() > PROVEN**2).any():
+        # On a simple route, a bias on another axis may explain the same drift.
+        variances = np.linalg.inv(precision + np.diag(_largest(store) ** -2)).diagonal()
+        if (certain := bias**2 > PROVEN**2 * variances).any():
             found[robot] = tuple(np.where(certain, bias, 0.0).tolist())
     return found
 

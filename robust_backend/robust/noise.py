@@ -170,10 +170,10 @@ def _sums(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     # Errors no larger than rounding come from exact data, which says nothing about noise.
     sharpness = np.diagonal(store.solver.edges["whitener"], axis1=1, axis2=2)
     rounding = sharpness * np.array([store.mean_step, 1.0])[store.parts] * 4 * ROUNDING
-    teaches = (fit.errors**2 > spare * rounding**2).any(1) & ~verdicts["exact"]
+    teaches = (fit.errors**2 > spare * rounding**2) & ~verdicts["exact"][:, None]
     for slip in store.slips:
         teaches[slip.rows] = False
-    counted = store.counted_axes(slice(None)) & teaches[:, None]
+    counted = store.counted_axes(slice(None)) & teaches
     cells = (2 * verdicts["family"][:, None] + store.parts)[counted]
     squares, redundancy = (
         np.bincount(cells, values[counted], 2 * FAMILIES).reshape(-1, 2).astype(float)

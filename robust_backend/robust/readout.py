@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from robust_backend import embedding
 from robust_backend.geometry import arrays, group
 from robust_backend.graph import Graph, Kind
-from robust_backend.result import STATUS_NAMES, Event, Health, Noise, Result
+from robust_backend.result import STATUS_NAMES, Doubt, Event, Health, Noise, Result
 from robust_backend.robust import bias, doubts, frames
 from robust_backend.robust.reasons import FIELDS, Reasons
 from robust_backend.robust.rivals import Rival
@@ -32,6 +33,10 @@ from robust_backend.solver.residuals import chi_square, residual
 from robust_backend.solver.tables import RELATIVE, WORLD
 
 VAGUE = 10.0  # times the usual sigma of a step, from which its reason says so
+
+
+def _renumbered(doubt: Doubt, rows: np.ndarray) -> Doubt:
+    return doubt if doubt.row is None else replace(doubt, row=int(np.argmax(rows == doubt.row)))
 
 
 class Readout:
@@ -152,6 +157,7 @@ class Readout:
         order = 1 + np.argsort(ids[1:], kind="stable")
         status, weights, findings = self._findings(slice(None))
         self._describe_odometry(chi2, findings)
+        found = doubts.find(store, self.ids, rivals)
         pairs, segment = self._pairs(every), solver.poses["segment"][order]
         return Result(
             dimension=self.dimension,
@@ -168,7 +174,7 @@ class Readout:
             reasons=Reasons(findings, pairs, rows),
             noise=self.noise(),
             converged=converged,
-            doubt_details=doubts.find(store, self.ids, rivals),
+            doubt_details=tuple(_renumbered(doubt, rows) for doubt in found),
             biases=bias.proven(store) if converged else {},
         )
 

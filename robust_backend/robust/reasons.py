@@ -33,7 +33,7 @@ TEMPLATES = {
         "off by {miss} at first, but the map that believes it and the edges that agree with it is "
         "the likelier one"
     ),
-    Reason.JOINED: "joins two segments, corroborated by other closures",
+    Reason.JOINED: "joins two segments, and the map is likelier with it",
     Reason.ONLY_LINK: "places a pose that no odometry reaches, so it is used like odometry",
     Reason.CONFIRMED: "a short link that the odometry confirms: off by {miss}",
     Reason.COPY: "says exactly what the odometry and other edges already do, which counts once",
@@ -89,7 +89,7 @@ def word(findings: Any, other: Sequence[int] | None) -> str:
         chi2=f"{findings['chi2']:.3g}",
         odds=_odds(findings["log_odds"]),
         against=f"{_odds(findings['log_odds'])} its being true"
-        if findings["log_odds"] < 0
+        if findings["log_odds"] < 0 and findings["chi2"] > 4 * findings["rank"]
         else "the map is likelier without it and the edges that agree with it",
         other="another" if other is None else f"{other[0]} to {other[1]}",
         advice="probably a false match"

@@ -56,3 +56,12 @@ def test_exact_data_keeps_the_stated_covariance():
         covariances.append(np.diag(backend.covariance(199)))
     ratios = covariances[1] / covariances[0]
     assert ratios.min() > 0.7 and ratios.max() < 4
+
+
+def test_one_closure_that_is_nearly_exact_does_not_shrink_the_covariance():
+    backend, information = Backend(2), np.diag([400.0, 400, 1e4])
+    for k in range(30):
+        backend.add_odometry(k, k + 1, (1, 0, 0), information)
+    backend.add_loop_closure(0, 30, (30.001, 0, 0), information)
+    backend.result()
+    assert backend.covariance(30)[0, 0] == pytest.approx(30 / 31 / 400, rel=0.01)

@@ -109,3 +109,23 @@ def test_the_result_must_be_of_the_graph():
         find_mistakes(other, result)
     with pytest.raises(InputError, match="500 stamps"):
         find_mistakes(graph, result, np.zeros(3))
+
+
+def test_axes_that_closures_do_not_measure_are_no_evidence():
+    graph = building(2).graph
+    closures = np.flatnonzero(graph.kinds == Kind.CLOSURE)
+    graph.measurements[closures, :2] *= -1
+    graph.information[closures, :2, :2] = 0
+    assert find_mistakes(graph, solve(graph)) == []
+
+
+def test_a_few_far_closures_prove_no_swap():
+    world = simulate(Scenario("corridors", 2, 400, 0.1, 0.03, closure_rate=0.05))
+    assert find_mistakes(world.graph, solve(world.graph)) == []
+
+
+def test_what_a_single_loop_cannot_tell_apart_is_not_claimed():
+    climbing = sim.SITUATIONS["height_drift"](0).graph
+    assert not any("rolls" in each for each in find_mistakes(climbing, solve(climbing)))
+    aisles = simulate(Scenario("aisles", 2, 400))
+    assert "faces backwards" in mistake(sim.in_sensor_frame(aisles, (0, 0, np.pi)))

@@ -19,6 +19,7 @@ LAYERS = [
     "stream",
     "simulation",
     "backend batch mistakes",
+    "second_opinion",
     "robust",
     "solver",
     "embedding",

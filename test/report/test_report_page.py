@@ -185,11 +185,11 @@ def test_markup_stays_text(browser, write_folder, fleet):
 def test_doubts_head_the_page_with_short_pose_names(open_page, fleet):
     graph, result = fleet
     assert open_page(graph, result).one("#soundness").text.startswith("The map is sound")
-    doubt = Doubt(f"Check pose {{0}}. {MARKUP}", (int(result.ids[-1]),), 1, 0, ())
+    doubt = Doubt(f"Check pose {{0}}. {MARKUP}", (int(result.ids[-1]),), None, 1, 0, ())
     page = open_page(graph, replace(result, doubt_details=(doubt,)))
     name = page.value(f"splitId('{result.ids[-1]}').name")
     assert page.one("#soundness.doubted").text.splitlines() == [
-        "The map may be wrong: 1 doubt.",
+        "The map may be wrong.",
         f"Doubt: Check pose {name}. {MARKUP}",
     ]
     assert page.one("#soundness").location["y"] < page.one("#summary").location["y"]

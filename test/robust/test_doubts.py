@@ -60,6 +60,7 @@ def test_least_squares_doubts_the_map_that_false_closures_fold(seed):
     world = sim.scattered(building(seed, 2 + seed % 2), 0.05, seed)
     folded, right = solve(world.graph, PLAIN), solve(world.graph)
     named = {doubt.ids[-2:] for doubt in folded.doubt_details}
+    assert all(tuple(folded.pairs[each.row]) == each.ids[-2:] for each in folded.doubt_details)
     assert named & set(map(tuple, world.graph.pairs[world.false].tolist()))
     assert right.sound and sim.Judge(world).solved(right.poses)
 
@@ -80,6 +81,22 @@ def test_a_long_run_that_is_locked_out_is_doubted(gate):
     doubt = drive(world.graph, Backend(2, config)).snapshot().doubt_details[0]
     assert "agree with each other" in doubt.sentence() and doubt.metres > 5
     assert list(doubt.ids[2:]) in world.graph.pairs[world.true_closures].tolist()
+
+
+@pytest.mark.parametrize("gate", ["chi_square", "none"])
+def test_short_runs_that_are_locked_out_get_the_default_gates_opinion(gate):
+    world, config = sim.steering_bias(building(0), 0.005), Config(gate=gate)
+    for result in (solve(world.graph, config), drive(world.graph, Backend(2, config)).result()):
+        assert world.true_closures[only_doubt(result, "The default gate finds another map").row]
+    assert solve(sim.aliased(building(0), 0.3).graph, config).sound
+
+
+def test_two_priors_that_contradict_each_other_are_doubted():
+    backend = square(10, np.pi / 2)
+    backend.add_pose_prior(0, (100, 100, 1), INFORMATION)
+    backend.add_pose_prior(40, (0, 0, 0), INFORMATION)
+    backend.veto(only_doubt(backend.result(), "refuses 1 of its absolute references").row)
+    assert backend.result().sound
 
 
 def test_a_healthy_robot_beside_it_neither_hides_the_doubt_nor_shares_it():
@@ -152,7 +169,7 @@ def test_a_part_is_doubted_while_it_is_unplaced_or_hangs_on_one_closure(settle):
     backend, other = square(10, np.pi / 2, PLAIN), 1 << 56
     for k in range(other, other + 5):
         backend.add_odometry(k, k + 1, (1, 0, 0), INFORMATION)
-    doubt = only_doubt(backend.result(), "Nothing ties 6 poses")
+    doubt = only_doubt(backend.result(), "6 poses, the first of them")
     assert doubt.ids == (other,) and doubt.robots == (1,)
     row = backend.add_loop_closure(2, other, (0, 0, 0), INFORMATION)
     doubt = only_doubt(backend.result(), f"6 poses hang on the closure from 2 to {other} alone")

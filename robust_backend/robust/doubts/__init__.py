@@ -28,8 +28,15 @@ def find(store: Store, ids: Sequence[int], rivals: Sequence[Rival]) -> tuple[Dou
             misfits.bent_odometry(fit),
             misfits.contradicted_edge(fit),
             misfits.refused_runs(fit),
+            misfits.outvoted_references(fit),
             near_ties.best_rival(fit, rivals),
             joins.weak_joins(fit),
             near_ties.lone_closures(fit),
         ]
     return tuple(doubt for kind in kinds for doubt in islice(kind, MOST))
+
+
+def has_unopposed_run(store: Store) -> bool:
+    return bool(store.totals["judged"]) and any(
+        map(len, misfits.unopposed_runs(MapFit(store, ()), 0))
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -17,15 +18,17 @@ def _poses_on(fit: MapFit, segments: np.ndarray) -> np.ndarray:
     return 1 + np.flatnonzero(segments[fit.segments[1:]])
 
 
-def _doubt(fit: MapFit, template: str, poses: list[int], segments: np.ndarray) -> Doubt:
+def _doubt(fit: MapFit, template: str, poses: Any, row: Any, segments: np.ndarray) -> Doubt:
     """These segments could lie anywhere."""
-    return fit.doubt(template, poses, (fit.store.totals["spread"], np.pi), fit.robots_on(segments))
+    return fit.doubt(
+        template, poses, row, (fit.store.totals["spread"], np.pi), fit.robots_on(segments)
+    )
 
 
 def unplaced(fit: MapFit) -> Iterator[Doubt]:
     if (segments := ~frames.placed(fit.store)).any():
         poses = _poses_on(fit, segments)
-        yield _doubt(fit, wording.unplaced(len(poses)), [poses[0]], segments)
+        yield _doubt(fit, wording.unplaced(len(poses)), poses[:1], None, segments)
 
 
 def weak_joins(fit: MapFit) -> Iterator[Doubt]:
@@ -40,7 +43,7 @@ def weak_joins(fit: MapFit) -> Iterator[Doubt]:
     muted = frames.placed(fit.store) & (parents[:-1] < 0)
     if muted.any():
         poses = _poses_on(fit, muted)
-        yield _doubt(fit, wording.muted_joins(len(poses)), [poses[0]], muted)
+        yield _doubt(fit, wording.muted_joins(len(poses)), poses[:1], None, muted)
     sizes = np.bincount(fit.segments[1:], minlength=world + 1)
     for link, child in _bridges(ends, order, parents):
         row = rows[link]
@@ -51,7 +54,7 @@ def weak_joins(fit: MapFit) -> Iterator[Doubt]:
             for node in order[1:]:
                 hanging[node] |= hanging[parents[node]]
             template = wording.lone_join(sizes[hanging].sum())
-            yield _doubt(fit, template, fit.ends(row), hanging)
+            yield _doubt(fit, template, (), row, hanging)
 
 
 def _spanning_tree(ends: np.ndarray, world: int, home: int) -> tuple[np.ndarray, np.ndarray]:

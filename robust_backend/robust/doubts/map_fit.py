@@ -69,10 +69,6 @@ class MapFit:
         places[np.argsort(self.segments, kind="stable")] = np.arange(len(places))
         return places
 
-    def ends(self, row: int) -> list[int]:
-        edge = self.store.solver.edges[row]
-        return [int(edge[end]) for end in frames.ENDS if edge[end] != WORLD]
-
     def robots_on(self, segments: np.ndarray) -> np.ndarray:
         """Those whose newest pose is on one of the segments in this mask."""
         robots, newest = self.store.newest_poses()
@@ -85,6 +81,12 @@ class MapFit:
         rows = rows[(self.early[rows] <= reliable) & (self.late[rows] > last)]
         return np.setdiff1d(robots, self.store.robots(rows))
 
-    def doubt(self, template: str, poses: Iterable[Any], miss: Any, robots: Iterable[int]) -> Doubt:
+    def doubt(
+        self, template: str, poses: Iterable[Any], row: Any, miss: Any, robots: Iterable[int]
+    ) -> Doubt:
+        """It names these poses, and then the ends of the edge in `row`, unless that is None."""
+        if row is not None:
+            row, edge = int(row), self.store.solver.edges[row]
+            poses = [*poses, *(edge[end] for end in frames.ENDS if edge[end] != WORLD)]
         ids = tuple(int(self.ids[pose]) for pose in poses)
-        return Doubt(template, ids, float(miss[0]), float(miss[1]), tuple(map(int, robots)))
+        return Doubt(template, ids, row, float(miss[0]), float(miss[1]), tuple(map(int, robots)))

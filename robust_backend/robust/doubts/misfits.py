@@ -12,7 +12,16 @@ from robust_backend.robust.candidates import own_promise
 from robust_backend.robust.doubts import wording
 from robust_backend.robust.doubts.map_fit import INLIER, MapFit
 from robust_backend.robust.skeleton import measure_runs
-from robust_backend.robust.store.tables import CLOSURE, ODOMETRY, PENDING, Reason
+from robust_backend.robust.store.tables import (
+    ACCEPTED,
+    CLOSURE,
+    GNSS,
+    ODOMETRY,
+    PENDING,
+    PRIOR,
+    REJECTED,
+    Reason,
+)
 from robust_backend.solver.tables import WORLD
 
 BEYOND_BELIEF = 7.0  # sigmas, of a poor sensor or the edges' own, whichever are larger
@@ -57,8 +66,7 @@ def bent_odometry(fit: MapFit) -> Iterator[Doubt]:
         first, last = fit.early[stretch[0]], fit.late[stretch[-1]]
         suspect = _pulling_hardest(fit, first, last)
         template = wording.bent(miss, None if suspect is None else fit.kinds[suspect])
-        poses = [first, last, *(() if suspect is None else fit.ends(suspect))]
-        yield fit.doubt(template, poses, miss, _displaced_robots(fit, last))
+        yield fit.doubt(template, [first, last], suspect, miss, _displaced_robots(fit, last))
 
 
 def _pulling_hardest(fit: MapFit, first: int, last: int) -> int | None:
@@ -81,11 +89,34 @@ def contradicted_edge(fit: MapFit) -> Iterator[Doubt]:
         row = rows[np.argmax(ratios)]
         template = wording.contradicted(fit.kinds[row], fit.misses[row], count - 1)
         robots = _displaced_robots(fit, fit.late[row])
-        yield fit.doubt(template, fit.ends(row), fit.misses[row], robots)
+        yield fit.doubt(template, (), row, fit.misses[row], robots)
+
+
+def outvoted_references(fit: MapFit) -> Iterator[Doubt]:
+    """No more of them place the map than say that it is elsewhere."""
+    rows = np.flatnonzero((fit.kinds == PRIOR) | (fit.kinds == GNSS))
+    held = np.isin(rows, fit.inliers)
+    open_ = (
+        np.isin(fit.verdicts["status"][rows], (ACCEPTED, REJECTED)) & ~fit.verdicts["fixed"][rows]
+    )
+    refused = rows[~held & open_ & (fit.misses[rows, 0] > fit.least_shift)]
+    if len(refused) >= held.sum() > 0 and not fit.verdicts["fixed"][rows[held]].any():
+        row = refused[-1]
+        template = wording.outvoted(fit.kinds[row], len(refused), int(held.sum()), fit.misses[row])
+        yield fit.doubt(template, (), row, fit.misses[row], np.unique(fit.store.robots(refused)))
 
 
 def refused_runs(fit: MapFit) -> Iterator[Doubt]:
-    """Long runs that the map does not follow, where few inliers speak against them."""
+    """The unopposed runs that are long enough to raise a doubt on their own."""
+    for run in unopposed_runs(fit, CONVINCING):
+        row, first, last = run[len(run) // 2], fit.late[run].min(), fit.late[run].max()
+        template = wording.refused(fit.kinds[row], len(run), fit.misses[row])
+        robots = fit.uncorrected(fit.store.robots(run), fit.early[run].max(), last)
+        yield fit.doubt(template, [first, last], row, fit.misses[run].max(0), robots)
+
+
+def unopposed_runs(fit: MapFit, least_promise: float) -> Iterator[np.ndarray]:
+    """Runs that the map does not follow, where few inliers speak against them. The best first."""
     store, rows = fit.store, fit.store.reviewable()
     rows = rows[(fit.weights[rows] < INLIER) & (fit.misses[rows, 0] > fit.least_shift)]
     rows = rows[~fit.near[rows] & (fit.verdicts["status"][rows] != PENDING)]
@@ -96,15 +127,12 @@ def refused_runs(fit: MapFit) -> Iterator[Doubt]:
     leaders, starts = np.unique(links["leader"][order], return_index=True)
     nearness = labels.coincidence(store, rows[leaders], fit.errors[rows[leaders]])
     promise = own_promise(sizes[leaders], lengths[leaders], nearness)
-    promise *= sizes[leaders] >= labels.SHORTEST_RUN
+    promise[sizes[leaders] < labels.SHORTEST_RUN] = -np.inf
     held = np.sort(fit.along[np.r_[fit.early[fit.long_inliers], fit.late[fit.long_inliers]]])
-    for place in np.argsort(-promise)[: (promise > CONVINCING).sum()]:
+    for place in np.argsort(-promise)[: (promise > least_promise).sum()]:
         run = rows[order[starts[place] :][: sizes[leaders[place]]]]
         ends = np.stack([fit.early[run], fit.late[run]])
         stretches = np.sort(fit.along[ends], axis=0)[int(ends[0, 0] == WORLD) :]
         before = np.searchsorted(held, stretches.min(1))
         if (np.searchsorted(held, stretches.max(1), "right") - before).min() < OPPOSED * len(run):
-            row, first, last = run[len(run) // 2], ends[1].min(), ends[1].max()
-            template = wording.refused(fit.kinds[row], len(run), fit.misses[row])
-            robots = fit.uncorrected(store.robots(run), ends[0].max(), last)
-            yield fit.doubt(template, [first, last, *fit.ends(row)], fit.misses[run].max(0), robots)
+            yield run

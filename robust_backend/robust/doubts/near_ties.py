@@ -22,12 +22,12 @@ def best_rival(fit: MapFit, rivals: Sequence[Rival]) -> Iterator[Doubt]:
     if not rivals:
         return
     rival = min(rivals, key=lambda each: each.gap)
-    template, poses = wording.other_drift(rival), [rival.furthest]
+    template, poses, row = wording.other_drift(rival), [rival.furthest], None
     if len(rival.disputed):
-        row = rival.disputed[0]
-        template, poses = wording.rival(rival, fit.kinds[row], rival.accepted[0]), fit.ends(row)
+        poses, row = [], rival.disputed[0]
+        template = wording.rival(rival, fit.kinds[row], rival.accepted[0])
     moved = [robot for robot, metres in rival.robots.items() if metres > fit.least_shift]
-    yield fit.doubt(template, poses, rival.shift, moved)
+    yield fit.doubt(template, poses, row, rival.shift, moved)
 
 
 def lone_closures(fit: MapFit) -> Iterator[Doubt]:
@@ -43,4 +43,4 @@ def lone_closures(fit: MapFit) -> Iterator[Doubt]:
             row = rows[place]
             miss, robot = verdicts["miss"][row], fit.store.robots(rows[[place]])
             robots = fit.uncorrected(robot, fit.early[row], fit.late[row])
-            yield fit.doubt(wording.lone_closure(miss), fit.ends(row), miss, robots)
+            yield fit.doubt(wording.lone_closure(miss), (), row, miss, robots)

@@ -26,9 +26,9 @@ def _size(miss: np.ndarray) -> str:
 
 
 def unplaced(poses: int) -> str:
-    which = "pose {0}" if poses == 1 else f"{poses:,} poses, from {{0}} on,"
+    which = "Pose {0} is" if poses == 1 else f"{poses:,} poses, the first of them {{0}}, are"
     return (
-        f"Nothing ties {which} to the map, so the place is a guess: two closures that agree would "
+        f"{which} not tied to the map, and could lie anywhere: two closures that agree would "
         "settle it, or a trusted one."
     )
 
@@ -58,15 +58,32 @@ def refused(kind: int, count: int, miss: np.ndarray) -> str:
     )
 
 
+def outvoted(kind: int, refused: int, held: int, miss: np.ndarray) -> str:
+    return (
+        f"The map refuses {refused:,} of its absolute references and follows only {held:,}: if "
+        f"{_edge(kind)}, which it misses by {_size(miss)}, is true, trust it."
+    )
+
+
+def second_opinion(distance: float, kind: int, count: int) -> str:
+    return (
+        f"The default gate finds another map, {float(f'{distance:.2g}'):g} m from this one, that "
+        f"follows {count:,} more of the edges: use that gate or, if {_edge(kind)} is true, "
+        "trust it."
+    )
+
+
 def _another_map(rival: Rival) -> str:
     metres, odds = float(f"{rival.distance:.2g}"), np.exp(rival.gap)
-    return f"Another map, {metres:g} m from this one, is nearly as likely (1 to {odds:.0f})"
+    return (
+        f"Another map, {metres:g} m from this one, is not ruled out (odds {odds:.0f} to 1 against)"
+    )
 
 
 def rival(rival: Rival, kind: int, accepted: bool) -> str:
     return (
         f"{_another_map(rival)} and {'rejects' if accepted else 'accepts'} {_edge(kind)}: trust "
-        "that if it is true, or veto it."
+        "that edge if it is true, and veto it if not."
     )
 
 
