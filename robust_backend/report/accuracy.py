@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..formats.results import robots_of
 from ..formats.trajectories import read_tum
 from ..geometry import arrays
+from ..graph import robots_of
 from ..result import Result
 from ..simulation.accuracy import absolute_error, align, position_errors
 

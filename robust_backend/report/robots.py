@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..formats.results import robots_of
+from ..graph import robots_of
 from . import colours
 
 

@@ -51,7 +51,7 @@ def test_replay_says_which_inputs_had_no_effect(tmp_path, capsys):
         return capsys.readouterr().out
 
     plain = printed()
-    assert "nothing corrects the odometry" in plain
+    assert "The map is the odometry alone" in plain
     assert "found no topic of closures" in plain
     assert "not used without --fix: /gps" in plain
     assert "nothing on /gps reached the graph" in printed("--fix", "/gps")
