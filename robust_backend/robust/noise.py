@@ -218,6 +218,19 @@ def separated(fit: Fit) -> np.ndarray | None:
     return factors
 
 
+def parts_separated(fit: Fit) -> np.ndarray | None:
+    """The same for the stated ratio of translation to rotation. The map puts its strain into the
+    part that is stated too loose, so that one's errors do not look as small as they are."""
+    factors, sums = fit.store.model["factors"].copy(), np.array(_sums(fit))[:, :2].sum(1)
+    ratio = np.sqrt((sums[0] + 10) / (sums[1] + 10))
+    tied = (factors[:2, 0] == factors[:2, 1]).all() and not says_same_place(fit.store)
+    if not tied or ratio.max() < HINT * ratio.min():
+        return None
+    factors[~_REFERENCES] *= ratio.max()
+    factors[~_REFERENCES, np.argmin(ratio)] /= 1.01 * PRIORS.overruled[1]
+    return factors if HINT * factors[:2].max() > 1 else None  # else the prior keeps the ratio
+
+
 def tied_again(fit: Fit) -> np.ndarray | None:
     """One factor for odometry and closures, if they have two that their errors no longer prove."""
     store = fit.store

@@ -43,7 +43,7 @@ class Priors:
     independent_references: tuple[float, float] = (0.3, 0.05)
     # In the published map, the stated ratio between two families stands unless it is off by the
     # first factor, and that between translation and rotation unless by the second.
-    overruled: tuple[float, float] = (5.0, 100.0)
+    overruled: tuple[float, float] = (5.0, 20.0)
 
     # The sizes of a slip: its sigmas in steps and in radians, and its cost.
     slips: tuple[tuple[float, float, float], ...] = (

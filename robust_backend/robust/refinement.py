@@ -61,6 +61,8 @@ def refine(search: Search) -> None:
         _descend_from(search, factors)
     elif store.config.learn_noise and (factors := noise.separated(search.fit())) is not None:
         search.attempt(partial(_separate, search, factors))
+    if store.config.learn_noise and (factors := noise.parts_separated(search.fit())) is not None:
+        search.attempt(partial(_separate_parts, search, factors))
     trials.move_slips(search)
     _loosen(search)
     closures = store.verdicts["kind"][robust_rows(store)] == CLOSURE
@@ -88,6 +90,13 @@ def _descend_from(search: Search, factors: np.ndarray) -> None:
     search.store.set_noise(factors, search.store.slips)
     search.evaluate()
     search.descend()
+
+
+def _separate_parts(search: Search, factors: np.ndarray) -> None:
+    _descend_from(search, factors)
+    logs = np.log(search.store.model["factors"][: CLOSURE + 1])
+    if np.ptp(logs, axis=1).max() < np.log(1.1 * PRIORS.overruled[1]):
+        search.score = -np.inf
 
 
 def _separate(search: Search, factors: np.ndarray) -> None:

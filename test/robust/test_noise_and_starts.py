@@ -20,6 +20,12 @@ def test_lone_closures_are_found_under_sigmas_100_times_too_small():
     assert (result.weights[world.true_closures] > 0).mean() > 0.95
 
 
+@pytest.mark.parametrize(("translation", "rotation"), [(0.1, 10), (0.2, 5)])
+def test_translation_and_rotation_misstated_opposite_ways_are_each_learned(translation, rotation):
+    world = sim.misstated(simulate(Scenario("aisles", 2, 400)), translation, rotation=rotation)
+    assert sim.situation_solved(world, solve(world.graph).poses)
+
+
 def test_steps_stated_as_noisy_as_they_are_long_do_not_let_the_map_shrink():
     world = sim.random_world(96)
     assert "1017 scattered" in world.description and "sigmas x10" in world.description
