@@ -121,6 +121,14 @@ def test_a_part_that_hangs_from_a_ring_of_segments_is_found():
     assert [doubt.ids for doubt in backend.result().doubt_details] == [(390, 400)]
 
 
+def test_a_first_pose_that_one_closure_ties_to_the_rest_is_no_doubt():
+    backend = Backend(2, PLAIN)
+    backend.add_pose(0, (0, 0, 0))
+    backend.add_odometry(1, 2, (1, 0, 0), INFORMATION)
+    backend.add_loop_closure(0, 1, (1, 0, 0), INFORMATION)
+    assert backend.result().sound
+
+
 def test_the_side_that_hangs_is_the_one_without_references():
     backend, other = square(10, np.pi / 2, PLAIN), 1 << 56
     for k in range(5):

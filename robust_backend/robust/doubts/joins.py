@@ -53,8 +53,9 @@ def weak_joins(fit: MapFit) -> Iterator[Doubt]:
             hanging = np.arange(world + 1) == child
             for node in order[1:]:
                 hanging[node] |= hanging[parents[node]]
-            template = wording.lone_join(sizes[hanging].sum())
-            yield _doubt(fit, template, (), row, hanging)
+            # A first pose on its own only sets the frame, and is no part to be wrong about.
+            if sizes[~hanging].sum() > 1 or (ends == world).any():
+                yield _doubt(fit, wording.lone_join(sizes[hanging].sum()), (), row, hanging)
 
 
 def _spanning_tree(ends: np.ndarray, world: int, home: int) -> tuple[np.ndarray, np.ndarray]:
