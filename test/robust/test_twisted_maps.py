@@ -3,16 +3,15 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from robust_backend import Config, Kind, solve
+from robust_backend import Kind, solve
 from robust_backend import simulation as sim
 from robust_backend.geometry import arrays
-from robust_backend.simulation.accuracy import absolute_error
 from robust_backend.simulation.world import Edges
 
 
-def noisy_sphere(ring=50, rings=6, sigma=0.3):
+def noisy_sphere(seed, ring=50, rings=6, sigma=0.3):
     """A spiral over a sphere, each pose closed to three of the ring before."""
-    rng, steps, edges = np.random.default_rng(0), np.arange(ring * rings), []
+    rng, steps, edges = np.random.default_rng(seed), np.arange(ring * rings), []
     angles = np.c_[2 * np.pi * steps / ring, np.linspace(-1.4, 1.4, len(steps))]
     turns = Rotation.from_euler("ZY", angles)
     truth = np.c_[turns.apply([100.0, 0, 0]), turns.as_quat()]
@@ -27,6 +26,5 @@ def noisy_sphere(ring=50, rings=6, sigma=0.3):
 
 
 def test_a_twist_does_not_stay_in_the_map():
-    graph = sim.constant_variances(noisy_sphere(), 1, 1e-3).graph
-    plain = solve(graph, Config(gate="none", kernel="none"))
-    assert absolute_error(solve(graph).poses, plain.poses) < 5  # twisted, it is 80 m off
+    world = noisy_sphere(seed=6)
+    assert sim.Judge(world).solved(solve(world.graph).poses)
