@@ -26,9 +26,10 @@ def test_translation_and_rotation_misstated_opposite_ways_are_each_learned(trans
     assert sim.situation_solved(world, solve(world.graph).poses)
 
 
-def test_steps_stated_as_noisy_as_they_are_long_do_not_let_the_map_shrink():
-    world = sim.random_world(96)
-    assert "1017 scattered" in world.description and "sigmas x10" in world.description
+@pytest.mark.parametrize(("seed", "false"), [(96, "1017 scattered"), (8061, "108 scattered")])
+def test_steps_stated_as_noisy_as_they_are_long_do_not_let_the_map_shrink(seed, false):
+    world = sim.random_world(seed)
+    assert false in world.description and "sigmas x10" in world.description
     result = solve(world.graph)
     assert (result.weights[world.false] > 0).sum() <= 2
     assert (result.weights[world.true_closures] > 0).mean() > 0.95
