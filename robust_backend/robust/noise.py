@@ -31,6 +31,7 @@ NOTABLE = 0.08  # of the log of a factor: the full graph is not solved again for
 HINT = 1.5  # a ratio of errors that may hide a much larger one
 CAUTION = 0.05  # imaginary redundancy that agrees with the present factors, for thin data
 SCAN_POINTS = 65
+BY_FAMILY, BY_PART = range(2)  # the axes of the factors, and the places in `Priors.overruled`
 _FAMILY = np.arange(FAMILIES)
 _REFERENCES = (_FAMILY > CLOSURE) & (_FAMILY < UNSTATED)
 _CLOSURES = np.array([CLOSURE, CLOSURE + UNSTATED, CLOSURE + STATIONARY])
@@ -199,11 +200,16 @@ def proposals(fit: Fit) -> Iterator[Proposal]:
             yield Proposal(gain, partial(store.set_noise, factors, store.slips))
 
 
+def _error_ratios(fit: Fit, axis: int) -> np.ndarray:
+    """Errors over sigmas: of odometry and of closures, or of their translation and rotation."""
+    squares, redundancy = (each[: CLOSURE + 1].sum(1 - axis) for each in _sums(fit))
+    return np.sqrt((squares + 10) / (redundancy + 10))  # with ten imaginary errors that are as tied
+
+
 def separated(fit: Fit) -> np.ndarray | None:
     """Factors just far enough apart to overrule the stated ratio of odometry to closures, if the
     two are tied and their errors differ. The kernel and the tie hide much of such a difference."""
-    factors, sums = fit.store.model["factors"].copy(), np.array(_sums(fit))[:, :2].sum(2)
-    ratio = np.sqrt((sums[0] + 10) / (sums[1] + 10))  # with ten imaginary errors that are as tied
+    factors, ratio = fit.store.model["factors"].copy(), _error_ratios(fit, BY_FAMILY)
     tied = (factors[ODOMETRY] == factors[CLOSURE]).all() and not says_same_place(fit.store)
     if not tied:
         return None
@@ -221,8 +227,7 @@ def separated(fit: Fit) -> np.ndarray | None:
 def parts_separated(fit: Fit) -> np.ndarray | None:
     """The same for the stated ratio of translation to rotation. The map puts its strain into the
     part that is stated too loose, so that one's errors do not look as small as they are."""
-    factors, sums = fit.store.model["factors"].copy(), np.array(_sums(fit))[:, :2].sum(1)
-    ratio = np.sqrt((sums[0] + 10) / (sums[1] + 10))
+    factors, ratio = fit.store.model["factors"].copy(), _error_ratios(fit, BY_PART)
     tied = (factors[:2, 0] == factors[:2, 1]).all() and not says_same_place(fit.store)
     if not tied or ratio.max() < HINT * ratio.min():
         return None

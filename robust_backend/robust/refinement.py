@@ -12,7 +12,7 @@ from robust_backend.robust.priors import PRIORS
 from robust_backend.robust.proposal import Proposal
 from robust_backend.robust.search import CONFIDENT, Search
 from robust_backend.robust.store.store import Store
-from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, ODOMETRY
+from robust_backend.robust.store.tables import ACCEPTED, CLOSURE
 from robust_backend.solver.optimise import start_chordal
 
 LOCKED_OUT = 0.03  # the share of the true runs' edges that may misfit without other noise
@@ -60,9 +60,9 @@ def refine(search: Search) -> None:
     if store.config.learn_noise and (factors := noise.tied_again(search.fit())) is not None:
         _descend_from(search, factors)
     elif store.config.learn_noise and (factors := noise.separated(search.fit())) is not None:
-        search.attempt(partial(_separate, search, factors))
+        search.attempt(partial(_separate, search, factors, noise.BY_FAMILY))
     if store.config.learn_noise and (factors := noise.parts_separated(search.fit())) is not None:
-        search.attempt(partial(_separate_parts, search, factors))
+        search.attempt(partial(_separate, search, factors, noise.BY_PART))
     trials.move_slips(search)
     _loosen(search)
     closures = store.verdicts["kind"][robust_rows(store)] == CLOSURE
@@ -92,16 +92,9 @@ def _descend_from(search: Search, factors: np.ndarray) -> None:
     search.descend()
 
 
-def _separate_parts(search: Search, factors: np.ndarray) -> None:
+def _separate(search: Search, factors: np.ndarray, axis: int) -> None:
     _descend_from(search, factors)
     logs = np.log(search.store.model["factors"][: CLOSURE + 1])
-    if np.ptp(logs, axis=1).max() < np.log(1.1 * PRIORS.overruled[1]):
-        search.score = -np.inf
-
-
-def _separate(search: Search, factors: np.ndarray) -> None:
-    _descend_from(search, factors)
-    logs = np.log(search.store.model["factors"])
-    if np.abs(logs[ODOMETRY] - logs[CLOSURE]).max() < np.log(1.1 * PRIORS.overruled[0]):
+    if np.ptp(logs, axis=axis).max() < np.log(1.1 * PRIORS.overruled[axis]):
         # It stayed at the least ratio that is allowed, so the real one is smaller.
         search.score = -np.inf
