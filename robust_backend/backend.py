@@ -127,9 +127,8 @@ class Backend:
             _shaped(measurement, (self._width,), "a measurement")
             if information is not None:
                 _shaped(information, (self._dof, self._dof), "information")
-            self.add_pose(
-                i, self.pose(self._readout.ids[-1]) if rows else arrays.identity(self.dimension)
-            )
+            guess = self.pose(self._readout.ids[-1]) if rows else arrays.identity(self.dimension)
+            self.add_pose(i, np.clip(guess, -LONGEST, LONGEST))
         new = len(rows) + 1
         source, target = rows.get(i, new), rows.get(j, new)
         if source == target == new:

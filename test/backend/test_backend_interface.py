@@ -162,3 +162,10 @@ def test_a_graph_with_a_misshapen_column_is_refused(world, name):
     column = getattr(world.graph, name)[..., :2]
     with pytest.raises(InputError, match=name):
         solve(replace(world.graph, **{name: column}))
+
+
+def test_a_segment_can_start_after_a_pose_beyond_the_largest_input():
+    backend = Backend(2)
+    for pose in (0, 1, 10):
+        backend.add_odometry(pose, pose + 1, (9e8, 0, 0), np.eye(3))
+    assert backend.pose(11) - backend.pose(10) == pytest.approx([9e8, 0, 0])
