@@ -22,7 +22,7 @@ VARIABLE = np.dtype(
         ("bucket", "i4"),
         ("before", "i4"),  # neighbours in a bucket's ring
         ("after", "i4"),
-        ("last", "i4"),  # 1 if it must follow all the others
+        ("level", "i4"),  # it must follow all that have a lower one
     ]
 )
 ELEMENT = np.dtype(
@@ -45,7 +45,7 @@ def _enqueue(variables: np.ndarray, count: int, index: int, degree: int) -> int:
     Degrees 1 and 2 share a bucket, so a chain folds in halves and its tree stays shallow.
     """
     variable = variables[index]
-    bucket = count + min(max(degree, 2), count) + variable.last * (count + 1)
+    bucket = count + min(max(degree, 2), count) + (variable.level > 0) * (count + 1)
     head = variables[bucket]
     variable.bucket = bucket
     variable.before = head.before
@@ -62,19 +62,17 @@ def _dequeue(variables: np.ndarray, variable: Record) -> None:
 
 
 @leaf
-def _index(
-    variables: np.ndarray, count: int, given: np.ndarray, members: np.ndarray, incidence: np.ndarray
+def list_incidence(
+    variables: np.ndarray, given: np.ndarray, members: np.ndarray, incidence: np.ndarray
 ) -> None:
-    """List each variable's elements, and fill the buckets."""
-    for bucket in range(count, len(variables)):
-        variables[bucket].before = bucket
-        variables[bucket].after = bucket
+    """List each variable's elements, and leave its degree in `bucket`."""
+    for variable in variables:
+        variable.count = variable.bucket = 0
     for element in given:
         for place in range(element.start, element.start + element.size):
             variables[members[place]].count += 1
     start = 0
-    for index in range(count):
-        variable = variables[index]
+    for variable in variables:
         variable.start = start
         start += variable.count
         variable.count = 0
@@ -88,6 +86,13 @@ def _index(
             incidence[variable.start + variable.count] = name
             variable.count += 1
             variable.bucket += element.size - 1
+
+
+@leaf
+def _fill_buckets(variables: np.ndarray, count: int) -> None:
+    for bucket in range(count, len(variables)):
+        variables[bucket].before = bucket
+        variables[bucket].after = bucket
     for index in range(count):
         _enqueue(variables, count, index, variables[index].bucket)
 
@@ -159,7 +164,7 @@ def _eliminate(
         variable.bucket = 0
         for listed in range(variable.start, variable.start + variable.count):
             variable.bucket += elements[incidence[listed]].outside
-        if variable.bucket == 0 and variable.last <= variables[pivot].last:
+        if variable.bucket == 0 and variable.level <= variables[pivot].level:
             # It has no neighbour beyond this clique, so eliminating it here adds no fill.
             for listed in range(variable.start, variable.start + variable.count):
                 elements[incidence[listed]].parent = new
@@ -216,6 +221,17 @@ def _widest_child(variable: Record, elements: np.ndarray, incidence: np.ndarray,
     return widest
 
 
+@leaf
+def _lower_levels(variables: np.ndarray, count: int) -> None:
+    """Once level 0 is eliminated, the next takes its place."""
+    for index in range(count):
+        variable = variables[index]
+        if variable.level > 0:
+            variable.level -= 1
+            _dequeue(variables, variable)
+            _enqueue(variables, count, index, variable.bucket - (2 * count + 1))
+
+
 @inner
 def enlarged(array: np.ndarray, used: int, needed: int) -> np.ndarray:
     """The array if it is long enough, else a longer one that begins with its `used` entries."""
@@ -235,18 +251,24 @@ def order(
     given: int,
     members: np.ndarray,
     used: int,
+    highest: int,
 ) -> tuple[int, np.ndarray]:
     """Eliminate all `count` variables, adding an element for each clique after the `given` ones.
 
-    `variables` starts zeroed, with 3 * count + 2 rows. Returns the number of elements, and
-    `members`, which may have moved.
+    `variables` has 3 * count + 2 rows, and levels up to `highest`, which are used up. Returns the
+    number of elements, and `members`, which may have moved.
     """
     incidence = np.empty(used, np.int32)
-    _index(variables, count, elements[:given], members, incidence)
+    list_incidence(variables[:count], elements[:given], members, incidence)
+    _fill_buckets(variables, count)
     new, remaining, bucket = given, count, count
     while remaining > 0:
         while variables[bucket].after == bucket:
             bucket += 1
+        if bucket > 2 * count and highest > 1:
+            _lower_levels(variables, count)
+            bucket, highest = count, highest - 1
+            continue
         if used + count > len(members):
             members = enlarged(members, used, used + count)
         pivot = wide(variables[bucket].after)
@@ -256,7 +278,7 @@ def order(
         )
         element = elements[new]
         remaining -= element.pivots
-        if child != NONE and not variables[pivot].last:
+        if child != NONE and not variables[pivot].level:
             padding = element.pivots + element.size - elements[child].size
             if padding * elements[child].pivots <= elements[child].size:
                 _amalgamate(elements, members, child, new)

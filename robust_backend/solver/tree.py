@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from robust_backend.solver.dissection import LEVELS, dissect
 from robust_backend.solver.jit import Record, inner, leaf, wide
 from robust_backend.solver.ordering import ELEMENT, VARIABLE, enlarged, order
 from robust_backend.solver.tables import NONE, WORLD, State
 
 NEWEST = 12  # poses kept at the root, where the next edges are likely to land
+# Dissection is tried on a top of n poses if n is the first number or more, and its elimination takes
+# the second times n^1.5 products of blocks, which is more than a planar graph needs.
+WORTH_DISSECTING = 256, 30.0
 
 
 @leaf
@@ -101,6 +105,14 @@ def _place(elements: np.ndarray, cliques: np.ndarray, tally: Record) -> tuple[in
 
 
 @leaf
+def _empty_pools(tally: Record) -> None:
+    """When no clique is left. Free storage serves only its own size, so it would else pile up."""
+    tally.cliques = tally.members_used = tally.fronts_used = 0
+    for size_class in range(len(tally.first_free)):
+        tally.first_free[size_class] = NONE
+
+
+@leaf
 def _allocate(clique: Record, size: int, tally: Record) -> None:
     """Give a new clique storage of its own."""
     clique.size_class, capacity = _capacity(size)
@@ -148,10 +160,50 @@ def _list_poses(
         variables[count].pose = name
         count += 1
     for slot in range(count):
-        variable = variables[slot]
-        pose = poses[variable.pose]
-        pose.slot = slot
-        variable.last = variable.pose >= tally.poses - NEWEST or pose.recent > tally.version
+        poses[variables[slot].pose].slot = slot
+
+
+@leaf
+def _put_newest_last(variables: np.ndarray, poses: np.ndarray, tally: Record, level: int) -> None:
+    for variable in variables:
+        newest = (
+            variable.pose >= tally.poses - NEWEST or poses[variable.pose].recent > tally.version
+        )
+        variable.level = level * newest
+
+
+@leaf
+def _products(elements: np.ndarray) -> float:
+    """Roughly how many of two blocks it takes to eliminate these cliques."""
+    total = 0.0
+    for element in elements:
+        total += element.pivots * float(element.pivots + element.size) ** 2
+    return total
+
+
+@inner
+def _order_top(
+    state: State,
+    variables: np.ndarray,
+    elements: np.ndarray,
+    given: int,
+    members: np.ndarray,
+    used: int,
+) -> tuple[int, np.ndarray]:
+    """By minimum degree, or within a nested dissection if that is cheaper."""
+    poses, tally, count = state.poses, state.tally[0], (len(variables) - 2) // 3
+    total, plain = given, 0.0
+    for attempt in range(3):
+        highest = wide(LEVELS + 1 if attempt == 1 else 1)
+        _put_newest_last(variables[:count], poses, tally, highest)
+        if attempt == 1:
+            dissect(variables[:count], elements[:given], members, used)
+        total, members = order(variables, count, elements, given, members, used, highest)
+        cost = _products(elements[given:total])
+        if count < WORTH_DISSECTING[0] or cost < max(WORTH_DISSECTING[1] * count**1.5, plain):
+            break
+        plain = cost
+    return total, members
 
 
 @leaf
@@ -279,13 +331,15 @@ def rebuild_top(state: State) -> None:
     """Order the doomed cliques' poses and the tail afresh, and leave the new `state.sequence`."""
     poses, edges, pool, tally = state.poses, state.edges, state.members, state.tally[0]
     count, most_elements, most_members = _measure_top(state.cliques, edges, tally)
-    variables = np.zeros(3 * count + 2, VARIABLE)
+    variables = np.empty(3 * count + 2, VARIABLE)
     elements = np.empty(most_elements + count, ELEMENT)
     members = np.empty(most_members + 8 * count, np.int32)
     _list_poses(variables, poses, state.cliques, pool, tally)
     tally.factored = tally.poses
     edge_count, given, used = _dismantle(state, elements, members)
-    total, members = order(variables, count, elements, given, members, used)
+    if count == tally.poses - 1:
+        _empty_pools(tally)
+    total, members = _order_top(state, variables, elements, given, members, used)
     clique_count, member_count, entries = _place(elements[given:total], state.cliques, tally)
     cliques = state.cliques = enlarged(state.cliques, tally.cliques, clique_count)
     pool = state.members = enlarged(pool, tally.members_used, member_count)
