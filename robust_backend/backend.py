@@ -17,16 +17,20 @@ from robust_backend import embedding, second_opinion
 from robust_backend.batch import solve
 from robust_backend.config import Config
 from robust_backend.errors import BackendError, InputError, check_type
-from robust_backend.geometry import arrays
+from robust_backend.geometry import arrays, group
 from robust_backend.graph import ROBOT_SHIFT, Graph, Kind
-from robust_backend.result import Event, Health, Result
+from robust_backend.lifelong import anchoring, coverage, whole
+from robust_backend.lifelong.history import History
+from robust_backend.lifelong.overrides import relabel
+from robust_backend.lifelong.retirement import retire
+from robust_backend.result import Event, Health, Result, Status
 from robust_backend.robust import frames, overrides
-from robust_backend.robust.readout import Readout
+from robust_backend.robust.readout import Readout, Stated
 from robust_backend.robust.schedule import Schedule
 from robust_backend.robust.store.checks import LONGEST
 from robust_backend.robust.store.insertion import add_edge
 from robust_backend.robust.store.store import Store
-from robust_backend.robust.store.tables import CLOSURE, GRAVITY, ODOMETRY, PRIOR
+from robust_backend.robust.store.tables import CLOSURE, GRAVITY, ODOMETRY, PRIOR, Reason
 from robust_backend.solver.jit import direct
 from robust_backend.solver.tables import NONE, WORLD
 
@@ -73,24 +77,28 @@ class Backend:
         self.dimension = int(dimension)
         self._planar = config.planar and dimension == 3
         self._dof, self._width = (3, 3) if dimension == 2 else (6, 7)
-        self._store = store = Store(
-            2 if self._planar else self.dimension, config, not odometry_scale_known
-        )
-        self._solver = store.solver
-        self._schedule = Schedule(store)
-        self._readout = Readout(store, self.dimension)
-        self._rows: dict[int, int] = {}  # the solver's row for each id
+        store = Store(2 if self._planar else self.dimension, config, not odometry_scale_known)
+        self._history = History(store, self.dimension)
+        self._retired = self._history.retired
+        self._adopt(Schedule(store), Readout(store, self.dimension))
         self._edges = 0
+        self._next_look = coverage.FIRST_LOOK  # the poses at which to look for some to retire
         self._odometry_scale_known = odometry_scale_known
         self._add_edge = direct(add_edge, store.tables, 0, 0, 0)
-        self._staged = tuple(store.incoming[name] for name in ("measurement", "information", "arm"))
+
+    def _adopt(self, schedule: Schedule, readout: Readout) -> None:
+        self._schedule, self._readout = schedule, readout
+        self._store, self._solver = schedule.store, schedule.store.solver
+        self._rows = {pose_id: row for row, pose_id in enumerate(readout.ids) if row != WORLD}
+        incoming = self._store.incoming
+        self._staged = tuple(incoming[name] for name in ("measurement", "information", "arm"))
 
     @property
     def config(self) -> Config:
         return self._store.config
 
     def __contains__(self, pose_id: object) -> bool:
-        return isinstance(pose_id, Real) and pose_id in self._rows
+        return isinstance(pose_id, Real) and (pose_id in self._rows or pose_id in self._retired)
 
     def __reduce__(self) -> NoReturn:
         raise BackendError(
@@ -103,7 +111,7 @@ class Backend:
         """Start a segment at a guess. The first is the map; others are unplaced until joined."""
         pose_id, point = _checked_id(pose_id), _shaped(pose, (self._width,), "a pose")
         length = np.linalg.norm(point[3:]) if self.dimension == 3 else 1.0
-        if pose_id in self._rows:
+        if pose_id in self:
             raise InputError(f"pose {pose_id} exists already")
         if not (np.abs(point) <= LONGEST).all() or length < 1e-3:
             raise InputError(f"pose {pose_id} is not finite, or its quaternion has no length")
@@ -123,17 +131,13 @@ class Backend:
         if type(i) is not int or type(j) is not int or (i | j) >> 64:
             i, j = _checked_id(i), _checked_id(j)
         rows = self._rows
-        if i not in rows and j not in rows and i != j:
+        if i not in rows and j not in rows and i != j and i not in self and j not in self:
             _shaped(measurement, (self._width,), "a measurement")
             if information is not None:
                 _shaped(information, (self._dof, self._dof), "information")
             guess = self.pose(self._readout.ids[-1]) if rows else arrays.identity(self.dimension)
             self.add_pose(i, np.clip(guess, -LONGEST, LONGEST))
-        new = len(rows) + 1
-        source, target = rows.get(i, new), rows.get(j, new)
-        if source == target == new:
-            source = target = WORLD
-        return self._add(ODOMETRY, i, j, source, target, measurement, information)
+        return self._add(ODOMETRY, i, j, measurement, information)
 
     def add_loop_closure(
         self, i: int, j: int, measurement: ArrayLike, information: ArrayLike | None = None
@@ -141,15 +145,7 @@ class Backend:
         """Offer pose `j` as seen from pose `i`. It may be false, and lack information."""
         if type(i) is not int or type(j) is not int or (i | j) >> 64:
             i, j = _checked_id(i), _checked_id(j)
-        return self._add(
-            CLOSURE,
-            i,
-            j,
-            self._rows.get(i, NONE),
-            self._rows.get(j, NONE),
-            measurement,
-            information,
-        )
+        return self._add(CLOSURE, i, j, measurement, information)
 
     def add_pose_prior(self, i: int, pose: ArrayLike, information: ArrayLike) -> int:
         """Offer a pose in the world. The information is in that pose's frame, and may lack rank."""
@@ -165,7 +161,7 @@ class Backend:
             return self.add_position_prior(
                 i, pose[:side], turn @ information[:side, :side] @ turn.T
             )
-        return self._add(PRIOR, i, i, WORLD, self._rows.get(i, NONE), pose, information)
+        return self._add(PRIOR, i, i, pose, information)
 
     def add_position_prior(
         self,
@@ -191,7 +187,7 @@ class Backend:
         arm = self._staged[2]
         arm[:side] = 0.0 if offset is None else _shaped(offset, (side,), "an offset")
         try:
-            return self._add(int(kind), i, i, WORLD, self._rows.get(i, NONE), pose, full)
+            return self._add(int(kind), i, i, pose, full)
         finally:
             arm[:] = 0.0
 
@@ -205,51 +201,78 @@ class Backend:
                 np.diag([0, 0, 0, 1, 1, 0]) * np.float64(sigma if sigma > 0 else np.nan) ** -2.0
             )
         measurement = np.r_[_shaped(up, (3,), "up"), 0, 0, 0, 1]
-        return self._add(GRAVITY, i, i, WORLD, self._rows.get(i, NONE), measurement, information)
+        return self._add(GRAVITY, i, i, measurement, information)
 
     @_allocates
-    def _add(
-        self,
-        kind: int,
-        i: int,
-        j: int,
-        source: int,
-        target: int,
-        measurement: Any,
-        information: Any,
-    ) -> int:
-        store, rows, row = self._store, self._rows, self._edges
+    def _add(self, kind: int, i: int, j: int, measurement: Any, information: Any) -> int:
+        store, rows, retired = self._store, self._rows, self._retired
         new = len(rows) + 1
+        unknown = new if kind == ODOMETRY and i != j else NONE if kind else WORLD
+        source, target = WORLD if kind > CLOSURE else rows.get(i, unknown), rows.get(j, unknown)
         measurement = _shaped(measurement, (self._width,), "a measurement")
         if information is not None:
             information = _shaped(information, (self._dof, self._dof), "information")
+        row = self._edges + self._history.shift
+        if row >= store.edge_room or new >= store.pose_room:
+            store.reserve(new + (new in (source, target)), row + 1)
         stated = measurement, information
         if self._planar:
             measurement = embedding.flatten_poses(measurement)
             information = (
                 None if information is None else embedding.flatten_information(information)
             )
-        if row >= store.edge_room or new >= store.pose_room:
-            store.reserve(new + (new in (source, target)), row + 1)
         self._staged[0][...] = measurement
         self._staged[1][...] = np.nan if information is None else information
         self._edges += 1
-        if not self._add_edge(store.tables, source, target, kind):
-            self._readout.keep_refused(row, i, j, *stated)
-        elif new in (source, target):
-            rows[i if source == new else j] = new
-            self._readout.ids.append(i if source == new else j)
-        return row
+        if anchored := i in retired or j in retired:
+            self._keep_as_stated(row, i, j, *stated)
+            if self._repeats_folded_edge(kind, row):
+                return self._edges - 1
+            source, target = anchoring.restate(self._history, store, kind, (i, j), [source, target])
+        if self._add_edge(store.tables, source, target, kind):
+            if new in (source, target):
+                rows[i if source == new else j] = new
+                self._readout.ids.append(i if source == new else j)
+        elif not anchored:
+            self._keep_as_stated(row, i, j, *stated)
+        return self._edges - 1
+
+    def _repeats_folded_edge(self, kind: int, row: int) -> bool:
+        """If so, it is entered as invalid. An edge of a pose that came since can be no repeat."""
+        history, stated = self._history, self._readout.stated[row]
+        newest = max(self._rows.get(pose_id, 0) for pose_id in stated.pair)
+        if newest >= len(history.kept_serials) or self.config.gate == "none":
+            return False
+        if (original := history.repeated(kind, stated)) is None:
+            return False
+        history.repeats[self._edges - 1] = original
+        self._add_edge(self._store.tables, NONE, NONE, kind)
+        self._store.annotate([row], reason=Reason.REPEAT)
+        return True
+
+    def _keep_as_stated(
+        self, row: int, i: int, j: int, measurement: np.ndarray, information: np.ndarray | None
+    ) -> None:
+        matrix = np.full((self._dof, self._dof), np.nan if information is None else information)
+        offset = self._staged[2][: self.dimension].copy()
+        self._readout.stated[row] = Stated((i, j), measurement.copy(), matrix, offset)
 
     @_allocates
     def trust(self, row: int) -> None:
         """Accept an edge at full weight, beyond review."""
-        overrides.trust(self._schedule, self._checked_row(row))
+        self._override(self._checked_row(row), trusted=True)
 
     @_allocates
     def veto(self, row: int) -> None:
         """Reject an edge, beyond review. Odometry cannot be vetoed."""
-        overrides.veto(self._schedule, self._checked_row(row))
+        self._override(self._checked_row(row), trusted=False)
+
+    def _override(self, row: int, trusted: bool) -> None:
+        row = self._history.original(row)
+        if (place := self._history.row_in_store(row)) is not None:
+            (overrides.trust if trusted else overrides.veto)(self._schedule, place)
+        elif not relabel(self._history, row, trusted):
+            self._start_over(self.config, {row: trusted})
 
     @_allocates
     def configure(self, config: Config) -> None:
@@ -257,17 +280,54 @@ class Backend:
         check_type("config", config, Config, "a Config")
         if config.planar != self.config.planar:
             raise InputError("planar is fixed at the start")
-        overrides.configure(self._schedule, config)
+        if self._retired and overrides.judges_anew(self.config, config):
+            self._start_over(config, {})
+        else:
+            overrides.configure(self._schedule, config)
+
+    def _start_over(self, config: Config, verdicts: dict[int, bool]) -> None:
+        """Add every edge again, as what retired poses knew cannot be taken apart."""
+        graph, told = self.graph(), whole.told(self._history, self._readout)
+        assert graph.overrides is not None and graph.offsets is not None
+        marked = np.flatnonzero(graph.overrides).tolist()
+        verdicts = {row: bool(graph.overrides[row] > 0) for row in marked} | verdicts
+        roots = self._solver.segments["root"].tolist()
+        guesses = self._readout.lifted(self._store.tracks["reckoned"][roots])
+        waiting = {self._readout.ids[root]: guess for root, guess in zip(roots, guesses)}
+        valid = self.snapshot().status_codes != Status.INVALID
+        new = Backend(self.dimension, config, odometry_scale_known=self._odometry_scale_known)
+        for row, kind in enumerate(graph.kinds.tolist()):
+            i, j = graph.pairs[row].tolist()
+            while valid[row] and (i in waiting or j in waiting):
+                first = next(iter(waiting))
+                new.add_pose(first, waiting.pop(first))
+            new._staged[2][: self.dimension] = graph.offsets[row]
+            new._add(kind, i, j, graph.measurements[row], graph.information[row])
+            new._staged[2][:] = 0.0
+            if row in verdicts:
+                new._override(row, verdicts[row])
+            new.update()
+        for first, guess in waiting.items():
+            new.add_pose(first, guess)
+        whole.mark_told(new._history, new._readout, told)
+        vars(self).update(vars(new))
 
     @_allocates
     def update(self) -> None:
         """Judge what is new, review a little of what is old, and re-optimise incrementally."""
         self._schedule.update()
+        if len(self._rows) >= self._next_look:
+            if self.config.retire_poses and coverage.is_worthwhile(self._store):
+                self._adopt(*retire(self._history, self._schedule, self._readout))
+            self._next_look = coverage.next_look(len(self._rows))
 
     @_allocates
     def pose(self, pose_id: int) -> np.ndarray:
         """The current estimate."""
-        pose = self._solver.estimate(self._row(pose_id))
+        row, offset = self._anchor(pose_id)
+        pose = self._solver.estimate(row)
+        if offset is not None:
+            pose = np.array(group.compose(pose.tolist(), offset.tolist()))
         return arrays.to_3d(pose) if self._planar else pose
 
     def covariance(self, pose_id: int) -> np.ndarray:
@@ -279,46 +339,62 @@ class Backend:
         """The joint marginal of some poses, a block for each."""
         if not pose_ids:
             raise InputError("name at least one pose")
-        covariance = self._solver.pose_covariance([self._row(pose_id) for pose_id in pose_ids])
+        rows = [self._anchor(pose_id)[0] for pose_id in pose_ids]
+        covariance = self._solver.pose_covariance(rows)
+        if self._retired:
+            covariance = whole.covariance(self._history, self._store, pose_ids, rows, covariance)
         return embedding.lift_matrices(covariance, embedding.FLAT) if self._planar else covariance
 
     @_allocates
     def placed(self, pose_id: int) -> bool:
         """Is the pose tied to the map, by odometry, closures or absolute references?"""
-        return bool(frames.placed(self._store)[self._solver.poses["segment"][self._row(pose_id)]])
+        segment = self._solver.poses["segment"][self._anchor(pose_id)[0]]
+        return bool(frames.placed(self._store)[segment])
 
     @_allocates
     def events(self) -> list[Event]:
         """The verdicts made or changed since the last call. Plain odometry gives none."""
-        return self._readout.events()
+        return (
+            whole.events(self._history, self._readout) if self._retired else self._readout.events()
+        )
 
     @_allocates
     def health(self) -> Health:
-        return self._readout.health()
+        return (
+            whole.health(self._history, self._readout) if self._retired else self._readout.health()
+        )
 
     @_allocates
     def snapshot(self) -> Result:
         """The live state, with no further review or solving."""
-        return self._readout.result(False, self._schedule.rivals)
+        return self._result(converged=False)
 
     @_allocates
     def result(self) -> Result:
         """Review every verdict and converge. Adding may go on afterwards."""
-        converged = self._schedule.finish() if self._rows else True
-        result = self._readout.result(converged, self._schedule.rivals)
-        if second_opinion.is_needed(self._store, result):
+        result = self._result(self._schedule.finish() if self._rows else True)
+        if not self._retired and second_opinion.is_needed(self._store, result):
             default = solve(self.graph(), Config(planar=self.config.planar))
             return second_opinion.added(self._store, result, default)
         return result
 
+    def _result(self, converged: bool) -> Result:
+        result = self._readout.result(converged, self._schedule.rivals)
+        return whole.result(self._history, self._readout, result) if self._retired else result
+
     @_allocates
     def graph(self) -> Graph:
         """All that was added, with the current poses as its vertices."""
-        return replace(self._readout.graph(), odometry_scale_known=self._odometry_scale_known)
+        graph = (
+            whole.graph(self._history, self._readout) if self._retired else self._readout.graph()
+        )
+        return replace(graph, odometry_scale_known=self._odometry_scale_known)
 
-    def _row(self, pose_id: int) -> int:
+    def _anchor(self, pose_id: int) -> tuple[int, np.ndarray | None]:
+        """A pose's row in the solver or, if it is retired, its anchor's and the offset from that."""
         try:
-            return self._rows[pose_id]
+            row = self._rows.get(pose_id)
+            return self._history.anchor(pose_id)[:2] if row is None else (row, None)
         except (KeyError, TypeError):
             raise InputError(f"there is no pose {pose_id!r}") from None
 

@@ -106,6 +106,11 @@ class Config(Settings):
     )
     robust_odometry: bool = setting(False, "Put the kernel on odometry edges too.")
     learn_noise: bool = setting(True, "Estimate how far the stated covariances are off.")
+    retire_poses: bool = setting(
+        True,
+        "Where a robot has passed often, stop solving for its poses, so that cost follows the area "
+        "and not the hours. Solving a graph file never does that.",
+    )
     planar: bool = setting(
         False, "For ground robots in 3D: keep height, roll and pitch at zero. Fixed at the start."
     )

@@ -63,6 +63,7 @@ class Health:
     unplaced: int  # segments that nothing ties to the map yet
     failures: int  # solves that were rolled back
     noise: Noise
+    active_poses: int  # those that are still variables of the solver
 
 
 @dataclass(frozen=True)

@@ -225,10 +225,11 @@ def judge(tables: Tables, fresh: bool) -> int:
             request = _screen(tables, row)
             if request != DONE:
                 return request
-            if totals.judged >= totals.review_judged:
+            if totals.judged + totals.folded >= totals.review_judged:
                 return REVIEW
-    refused = totals.refusals > 0 and totals.updates + totals.judged >= totals.review_clock
-    if refused or totals.judged >= totals.review_judged:
+    judged = totals.judged + totals.folded
+    refused = totals.refusals > 0 and totals.updates + judged >= totals.review_clock
+    if refused or judged >= totals.review_judged:
         return REVIEW
     return SOLVE if totals.dirty else DONE
 

@@ -48,13 +48,22 @@ def trust(schedule: Schedule, row: int) -> None:
     schedule.reconsider()
 
 
+def check_vetoable(verdict: np.void) -> None:
+    if verdict["kind"] == ODOMETRY or verdict["reason"] == Reason.ONLY_LINK:
+        raise InputError("an edge that carries the trajectory cannot be vetoed")
+
+
+def judges_anew(old: Config, new: Config) -> bool:
+    """Do the new settings void the verdicts of the old?"""
+    changed = (old.gate, old.learn_noise) != (new.gate, new.learn_noise)
+    return changed or (new.gate == "chi_square" and old.confidence != new.confidence)
+
+
 def veto(schedule: Schedule, row: int) -> None:
     store, original = schedule.store, _original(schedule, row)
     if original is None:
         return
-    verdict = store.verdicts[original]
-    if verdict["kind"] == ODOMETRY or verdict["reason"] == Reason.ONLY_LINK:
-        raise InputError("an edge that carries the trajectory cannot be vetoed")
+    check_vetoable(store.verdicts[original])
     store.annotate([original], fixed=True, told=UNTESTED)
     store.set_verdicts([original], REJECTED, Reason.VETOED)
     frames.regroup(store)
@@ -63,9 +72,8 @@ def veto(schedule: Schedule, row: int) -> None:
 
 def configure(schedule: Schedule, config: Config) -> None:
     """Apply new settings. What the old ones decided is left to the next update to decide again."""
-    store, old = schedule.store, schedule.store.config
-    rejudge = (old.gate, old.learn_noise) != (config.gate, config.learn_noise)
-    rejudge |= config.gate == "chi_square" and old.confidence != config.confidence
+    store = schedule.store
+    rejudge = judges_anew(store.config, config)
     store.configure(config)
     if rejudge:
         store.forget()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,38 +36,46 @@ from robust_backend.solver.tables import RELATIVE, WORLD
 VAGUE = 10.0  # times the usual sigma of a step, from which its reason says so
 
 
+def overrides_of(reasons: np.ndarray) -> np.ndarray:
+    """As a Graph has them."""
+    return (reasons == Reason.TRUSTED).astype(np.int8) - (reasons == Reason.VETOED)
+
+
 def _renumbered(doubt: Doubt, rows: np.ndarray) -> Doubt:
     return doubt if doubt.row is None else replace(doubt, row=int(np.argmax(rows == doubt.row)))
 
 
+class Stated(NamedTuple):
+    """An edge as it was added, where the store holds it otherwise or not at all."""
+
+    pair: tuple[int, int]
+    measurement: np.ndarray
+    information: np.ndarray  # all NaN if there was none
+    offset: np.ndarray
+
+
 class Readout:
-    """It also keeps what the solver has no use for: the ids, and the content of invalid edges."""
+    """It also keeps what the solver has no use for: the ids, and some edges as they were stated."""
 
     def __init__(self, store: Store, dimension: int) -> None:
         self.store, self.dimension = store, dimension
         self.ids = array("Q", [0])  # by the solver's row; the first is the world's
-        self._slipped: set[int] = set()  # the middle row of each slip that an event has told of
-        self._refused: dict[int, tuple[tuple[int, int], np.ndarray, np.ndarray | None]] = {}
+        self.stated: dict[int, Stated] = {}  # invalid edges, and those that name retired poses
+        self._slipped = self._slip_middles()  # those that an event has told of
 
-    def keep_refused(
-        self, row: int, i: int, j: int, measurement: np.ndarray, information: np.ndarray | None
-    ) -> None:
-        self._refused[row] = (
-            (i, j),
-            measurement.copy(),
-            None if information is None else information.copy(),
-        )
+    def _slip_middles(self) -> set[int]:
+        return {int(slip.rows[len(slip.rows) // 2]) for slip in self.store.slips}
 
-    def _lifted(self, poses: np.ndarray) -> np.ndarray:
+    def lifted(self, poses: np.ndarray) -> np.ndarray:
         return arrays.to_3d(poses) if self.dimension == 3 else poses
 
     def _pairs(self, rows: np.ndarray) -> np.ndarray:
         edges, ids = self.store.solver.edges, np.frombuffer(self.ids, np.uint64)
         source, target = edges["source"][rows], edges["target"][rows]
         pairs = np.stack([ids[np.where(source == WORLD, target, source)], ids[target]], axis=1)
-        for place in np.flatnonzero(target == WORLD):
-            if rows[place] in self._refused:
-                pairs[place] = np.array(self._refused[rows[place]][0], np.uint64)
+        for place, row in enumerate(rows.tolist() if self.stated else ()):
+            if row in self.stated:
+                pairs[place] = np.array(self.stated[row].pair, np.uint64)
         return pairs
 
     def _findings(
@@ -162,8 +171,8 @@ class Readout:
         return Result(
             dimension=self.dimension,
             ids=ids[order],
-            poses=self._lifted(poses[order]),
-            dead_reckoning=self._lifted(store.tracks["reckoned"][order]),
+            poses=self.lifted(poses[order]),
+            dead_reckoning=self.lifted(store.tracks["reckoned"][order]),
             segments=segment,
             placed=frames.placed(store)[segment],
             pairs=pairs[rows],
@@ -180,7 +189,7 @@ class Readout:
 
     def events(self) -> list[Event]:
         store, verdicts = self.store, self.store.verdicts
-        slipped = {int(slip.rows[len(slip.rows) // 2]) for slip in store.slips}
+        slipped = self._slip_middles()
         if slipped != self._slipped:
             store.annotate(sorted(slipped ^ self._slipped), told=UNTESTED)
             self._slipped = slipped
@@ -252,6 +261,7 @@ class Readout:
             unplaced=int((~frames.placed(store)).sum()),
             failures=store.failures,
             noise=self.noise(),
+            active_poses=int(tally["poses"]) - 1,
         )
 
     def graph(self) -> Graph:
@@ -267,17 +277,14 @@ class Readout:
             information = embedding.lift_matrices(information, 0.0)
             information[verdicts["kind"] <= CLOSURE] += np.diag([0, 0, 1e6, 1e6, 1e6, 0])
         information[np.isin(verdicts["family"], (ODOMETRY + UNSTATED, CLOSURE + UNSTATED))] = np.nan
-        measurements = self._lifted(measurements)
+        measurements = self.lifted(measurements)
         for row in np.flatnonzero((verdicts["kind"] == GRAVITY) & store.valid()).tolist():
             measurements[row, :3], offsets[row] = offsets[row], 0.0
             information[row] = np.diag([0, 0, 0, 1, 1, 0]) * information[row, 0, 0]
-        for row, (_, measurement, stated) in self._refused.items():
-            measurements[row], information[row] = measurement, np.nan if stated is None else stated
-        overrides = (verdicts["reason"] == Reason.TRUSTED).astype(np.int8) - (
-            verdicts["reason"] == Reason.VETOED
-        )
+        for row, stated in self.stated.items():
+            _, measurements[row], information[row], offsets[row] = stated
         ids = np.array(self.ids[1:], np.uint64)
-        poses, fixed = self._lifted(solver.estimates()[1:]), int(ids[0]) if len(ids) else None
+        poses, fixed = self.lifted(solver.estimates()[1:]), int(ids[0]) if len(ids) else None
         return Graph(
             self.dimension,
             self._pairs(rows),
@@ -288,5 +295,5 @@ class Readout:
             poses,
             fixed,
             offsets,
-            overrides,
+            overrides_of(verdicts["reason"]),
         )

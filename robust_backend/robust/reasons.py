@@ -104,7 +104,7 @@ class Reasons(Sequence[str]):
     def __init__(
         self, findings: dict[str, np.ndarray], pairs: np.ndarray, rows: np.ndarray
     ) -> None:
-        self._findings, self._pairs, self._rows = findings, pairs, rows
+        self.findings, self._pairs, self._rows = findings, pairs, rows
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -119,9 +119,9 @@ class Reasons(Sequence[str]):
         if isinstance(index, slice):
             return [self[row] for row in range(len(self))[index]]
         row = self._rows[index]
-        if self._findings["reason"][row] == Reason.ODOMETRY:
+        if self.findings["reason"][row] == Reason.ODOMETRY:
             return TEMPLATES[Reason.ODOMETRY]
-        findings = {name: column[row].tolist() for name, column in self._findings.items()}
+        findings = {name: column[row].tolist() for name, column in self.findings.items()}
         return word(findings, self._pairs[findings["other"]] if findings["other"] >= 0 else None)
 
     def __eq__(self, other: object) -> bool:

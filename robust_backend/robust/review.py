@@ -9,6 +9,7 @@ eliminated and not in seconds, so a run can be repeated.
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -66,7 +67,16 @@ class Reviewer:
 
     @property
     def _judged(self) -> int:
-        return int(self.store.totals["judged"])
+        return int(self.store.totals["judged"] + self.store.totals["folded"])
+
+    def successor(self, store: Store) -> Reviewer:
+        """For a store that carries on from this one's, with other rows."""
+        new = copy(self)
+        new.store, new.search, new.skeleton = store, self.search.successor(store), Skeleton(store)
+        new._tried, new.rivals = {}, Rivals()
+        if learned := self.skeleton.parameters:
+            new.skeleton.parameters = replace(learned, slips=store.slips)
+        return new
 
     def reopen(self) -> None:
         """Have the next update make a routine review, and every trial anew."""
@@ -85,7 +95,9 @@ class Reviewer:
         if store.model["gate"] != EVIDENCE:
             methods.reweight(store, 1e-3, 5)
             return store.set_counters(review_judged=judged + judged // 8 + 1, review_clock=2**62)
-        earned = (updates + len(store.tracks) + judged // 16) * WORK_PER_UPDATE
+        earned = (
+            updates + len(store.tracks) + int(totals["retired"]) + judged // 16
+        ) * WORK_PER_UPDATE
         self._spent = max(self._spent, earned - SAVED_WORK)
         routine, disputed, solvent = (
             judged >= self._routine,
@@ -255,6 +267,8 @@ class Reviewer:
         if not self._is_disputed():
             return
         trials.move_slips(search)
+        if store.totals["retired"]:  # many passes have agreed on the map, and are beyond review
+            return
         learned = Parameters(self.skeleton.full.factors, store.model["biases"].copy(), ())
         search.allow_work()  # a wrong map is slow to search, and must not keep its rivals out
         gain, _ = self._try(partial(trials.restart, search, learned))

@@ -6,6 +6,7 @@ The compiled gate judges each new edge, and asks for a solve, a join or a review
 from __future__ import annotations
 
 from collections import Counter
+from copy import copy
 
 import numpy as np
 
@@ -38,6 +39,13 @@ class Schedule:
         self.reviewer = Reviewer(self.store)
         self._waited: Counter[tuple[int, int]] = Counter()  # edges, by the frames that they link
         self._solved = 0  # the edges that had been judged at the last solve
+
+    def successor(self, store: Store) -> Schedule:
+        """For a store that carries on from this one's, with other rows."""
+        new = copy(self)
+        new.store, new.reviewer = store, self.reviewer.successor(store)
+        new._waited, new._solved = self._waited.copy(), store.totals["judged"]
+        return new
 
     @property
     def rivals(self) -> list[Rival]:

@@ -49,6 +49,12 @@ class Search:
         """All that has been done so far, in eliminations of a pose."""
         return float(self.store.solver.tally["work"]) + self._overhead
 
+    def successor(self, store: Store) -> Search:
+        """It goes on counting the work."""
+        new = Search(store)
+        new._overhead = self._overhead
+        return new
+
     def allow_work(self) -> None:
         """Set the deadline of a search that begins now."""
         fixed, each = LONGEST_SEARCH

@@ -42,3 +42,4 @@ def compile_all(dimension: int) -> None:
     revisits.log_crowding(store, solver.estimates())
     store.set_weights(rows, np.zeros(1))
     solver.pose_covariance([2])
+    solver.relative_covariances(rows - 1, rows)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.geometry import group
-from robust_backend.solver.jit import entry, fixed, store, wide
+from robust_backend.solver.jit import entry, fixed, fixed_row, store, wide
 from robust_backend.solver.marginals import begin, project, seed
 from robust_backend.solver.residuals import chi_square, linear_error, linearise, residual
 from robust_backend.solver.substitution import current, parent_of, solve_pose
@@ -106,6 +106,26 @@ def whitened_rows(state: State, pose: int) -> tuple[np.ndarray, np.ndarray]:
                 blocks[(place * dof + row) * dof + k] = poses[index].column[row, k]
         index = poses[index].slot
     return indices, blocks
+
+
+@entry
+def relative_covariances(state: State, pairs: np.ndarray, out: np.ndarray) -> None:
+    poses, tally = state.poses, state.tally[0]
+    dof = len(tally.product)
+    for place in range(len(pairs)):
+        begin(tally)
+        for end in range(2):
+            back = group.between(
+                fixed(poses[pairs[place, 1]].point), fixed(poses[pairs[place, end]].point)
+            )
+            for row in range(dof):
+                for column in range(dof):
+                    tally.rows[row, column] = (2 * end - 1) * (row == column)
+                store(tally.rows[row], group.row_times_adjoint(fixed_row(tally.rows, row), back))
+            seed(poses, tally, pairs[place, end])
+        project(state)
+        for row in range(dof):
+            store(out[place, row], fixed_row(tally.product, row))
 
 
 @entry

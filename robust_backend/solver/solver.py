@@ -68,6 +68,34 @@ class Solver:
         self.segment_table = grown(self.segment_table, segments)
         tables.attach(self.state, self.pose_table, self.edge_table, self.segment_table)
 
+    def successor(
+        self, kept: np.ndarray, points: np.ndarray, parent_edges: np.ndarray, edges: np.ndarray
+    ) -> Solver:
+        """A solver of some poses, with the world and the start of every segment among them.
+
+        `edges` and `parent_edges` are in its own rows. It has yet to be factorised.
+        """
+        new, segments = Solver(self.dimension), self.segments.copy()
+        new.reserve(len(kept), len(edges), len(segments))
+        new.tally["poses"], new.tally["edges"] = len(kept), len(edges)
+        new.tally["segments"] = len(segments)
+        new.tally["work"], new.tally["unit"] = self.tally["work"], self.tally["unit"]
+        segments["root"] = np.searchsorted(kept, segments["root"])
+        new.segments[:], poses = segments, new.poses
+        poses["point"], poses["parent_edge"] = points, parent_edges
+        poses["segment"], poses["base"] = self.poses["segment"][kept], np.arange(len(kept))
+        poses["clique"] = poses["first_end"] = new.edges["clique"] = NONE
+        for name in ("source", "target", "form", "measurement", "arm", "whitener"):
+            new.edges[name] = edges[name]
+        new.set_weights(np.arange(len(edges)), edges["weight"])
+        return new
+
+    def parents(self) -> np.ndarray:
+        """For each pose, the one whose odometry created it, or NONE."""
+        rows, edges = self.poses["parent_edge"], self.edge_table
+        others = edges["source"][rows] + edges["target"][rows] - np.arange(len(rows))
+        return np.where(rows == NONE, NONE, others)
+
     def _start_pose(self, index: int, point: np.ndarray, segment: int) -> None:
         pose = self.pose_table[index]
         pose["point"], pose["base"], pose["segment"] = point, index, segment
@@ -201,6 +229,12 @@ class Solver:
         out = np.empty((len(starts), self.dof, self.dof))
         bounds = np.append(starts, len(rows)).astype(np.int64)
         inverse.sum_covariances(self.state, rows, bounds, np.ascontiguousarray(coefficients), out)
+        return out
+
+    def relative_covariances(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Of each target as seen from its source, on the target's axes."""
+        out = np.empty((len(sources), self.dof, self.dof))
+        entries.relative_covariances(self.state, np.c_[sources, targets].astype(np.int64), out)
         return out
 
     def pose_covariance(self, indices: list[int]) -> np.ndarray:

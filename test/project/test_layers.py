@@ -19,7 +19,7 @@ LAYERS = [
     "stream",
     "simulation",
     "backend batch mistakes",
-    "second_opinion",
+    "second_opinion lifelong",
     "robust",
     "solver",
     "embedding",

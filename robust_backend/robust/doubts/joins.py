@@ -36,7 +36,8 @@ def weak_joins(fit: MapFit) -> Iterator[Doubt]:
     world = len(fit.store.solver.segments)  # its node in the graph of the segments
     if world == 1:
         return
-    rows = np.r_[fit.inliers, np.flatnonzero((fit.kinds == ODOMETRY) & (fit.weights > 0))]
+    driven = (fit.kinds == ODOMETRY) | (fit.verdicts["reason"] == Reason.SUMMARY)
+    rows = np.r_[fit.inliers, np.flatnonzero(driven & (fit.weights > 0))]
     ends = fit.segments[[fit.early[rows], fit.late[rows]]] % (world + 1)
     rows, ends = rows[ends[0] != ends[1]], ends[:, ends[0] != ends[1]]
     order, parents = _spanning_tree(ends, world, fit.store.home)
@@ -47,7 +48,11 @@ def weak_joins(fit: MapFit) -> Iterator[Doubt]:
     sizes = np.bincount(fit.segments[1:], minlength=world + 1)
     for link, child in _bridges(ends, order, parents):
         row = rows[link]
-        if fit.kinds[row] != CLOSURE or fit.verdicts["reason"][row] == Reason.TRUSTED:
+        if (
+            driven[row]
+            or fit.kinds[row] != CLOSURE
+            or fit.verdicts["reason"][row] == Reason.TRUSTED
+        ):
             continue
         if sizes[child] > 1:
             hanging = np.arange(world + 1) == child

@@ -13,7 +13,7 @@ from robust_backend.robust import frames, noise
 from robust_backend.robust.rivals import DIFFERENT
 from robust_backend.robust.store.neighbours import NEARBY
 from robust_backend.robust.store.store import Store
-from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, GRAVITY, ODOMETRY
+from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, GRAVITY, ODOMETRY, Reason
 from robust_backend.solver.tables import WORLD
 
 LEAST_SHIFT = 2 * DIFFERENT  # of the route's spread: no doubt is raised about less
@@ -53,6 +53,7 @@ class MapFit:
     def inliers(self) -> np.ndarray:
         """The rows of the closures, fixes and priors that the map follows or agrees with."""
         follows = (self.weights >= INLIER) | (self.weights > 0) & self.near
+        follows &= self.verdicts["reason"] != Reason.SUMMARY
         return np.flatnonzero(follows & (self.kinds != ODOMETRY) & (self.kinds != GRAVITY))
 
     @cached_property

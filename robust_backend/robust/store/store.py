@@ -65,8 +65,14 @@ class Checkpoint:
 class Store:
     """A verdict for each of the solver's edges, a track for each pose, and the learned model."""
 
-    def __init__(self, dimension: int, config: Config, odometry_guessed: bool = False) -> None:
-        self.solver = solver = Solver(dimension)
+    def __init__(
+        self,
+        dimension: int,
+        config: Config,
+        odometry_guessed: bool = False,
+        solver: Solver | None = None,
+    ) -> None:
+        self.solver = solver = solver or Solver(dimension)
         dof, width = solver.dof, solver.width
         self.odometry_guessed = odometry_guessed  # is its stated noise a guess in size?
         self.parts = (np.arange(dof) >= dimension).astype(int)  # by axis: 1 if it is a rotation
@@ -91,6 +97,14 @@ class Store:
         self.totals["axes"][[0, 1, -1]] = True
         self.reserve(1, 1)
         self.configure(config)
+
+    def successor(self, solver: Solver, verdicts: np.ndarray, tracks: np.ndarray) -> Store:
+        """A store with these tables, and all that this one has learned."""
+        new = Store(solver.dimension, self.config, self.odometry_guessed, solver)
+        new.verdicts[:], new.tracks[:] = verdicts, tracks
+        new._model[:], new._totals[:] = self._model, self._totals
+        new.least_factor, new.failures, new.home = self.least_factor, self.failures, self.home
+        return new
 
     @property
     def verdicts(self) -> np.ndarray:

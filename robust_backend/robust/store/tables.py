@@ -68,6 +68,7 @@ class Reason(IntEnum):
     BROKE_SOLVER = auto()
     STRAINED = auto()
     VAGUE = auto()
+    SUMMARY = auto()  # no input, but what retired poses knew
 
 
 def verdict_type(dof: int, width: int) -> np.dtype:
@@ -168,10 +169,15 @@ def totals_type(dof: int) -> np.dtype:
             ("spread", "f8"),  # the RMS distance between two places on the route
             ("queued", "i8"),
             ("judged", "i8"),
+            ("retired", "i8"),  # poses that have left the tables
+            ("folded", "i8"),  # and judged edges, less the summaries of them
             ("updates", "i8"),
             ("refusals", "i8"),  # since the last review
-            ("review_clock", "i8"),  # updates plus edges judged, from which refusals call for one
-            ("review_judged", "i8"),  # the number judged at which one is due anyway
+            (
+                "review_clock",
+                "i8",
+            ),  # updates plus edges ever judged, from which refusals call for one
+            ("review_judged", "i8"),  # the number ever judged at which one is due anyway
             ("first_changed", "i8"),  # no earlier row has an event to tell
             ("dirty", "?"),  # has anything changed since the last solve?
         ],
