@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from robust_backend.robust.doubts.map_fit import MapFit
 from robust_backend.robust.store.neighbours import NEARBY
@@ -13,8 +14,8 @@ from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, PENDING, REJEC
 from robust_backend.solver.tables import NONE, WORLD
 
 FIRST_LOOK = 1024  # poses: a smaller graph is cheap whatever its shape
-LEAST_SURPLUS = 256, 0.25  # poses, and a share of all, that are worth building the graph anew for
-PASSES = 3  # through a place, after which the first poses are retired
+REPEATED = 0.7  # the share of poses on later passes, from which the first are retired
+LEAST_SURPLUS = 256, 0.25  # poses, and a share of all, that are worth each further retirement
 WINDOW = 128  # each robot's newest poses, whose verdicts may still change
 RADIUS = 2.0  # steps, within which a pose covers a place
 NEAREST = 16  # cells that are looked at around a pose
@@ -52,15 +53,15 @@ def is_worthwhile(store: Store) -> bool:
     steps = np.where(np.diff(segments[order]) == 0, np.diff(depths[order]), NEARBY)
     passes = np.r_[0, np.cumsum(np.clip(steps, 0, NEARBY))]
     passes -= np.maximum.accumulate(passes * np.r_[True, ~same_cell])
-    allowed = 0 if store.totals["retired"] else PASSES - 1
-    surplus = np.maximum(passes // NEARBY - allowed, 0).sum()
-    return bool(surplus >= max(LEAST_SURPLUS[0], LEAST_SURPLUS[1] * len(rows)))
+    passes //= NEARBY
+    if store.totals["retired"]:
+        return bool(passes.sum() >= max(LEAST_SURPLUS[0], LEAST_SURPLUS[1] * len(rows)))
+    # In a large map, very many passes through one part cost more than all the rest.
+    return bool(np.mean(passes > 0) >= REPEATED or np.maximum(passes - 2, 0).mean() >= 1)
 
 
 def _covered(store: Store, rows: np.ndarray) -> np.ndarray:
     """For each of these poses: has an earlier pass among them been at its place?"""
-    from scipy.spatial import KDTree
-
     step, points = _step(store), store.solver.poses["point"][:, : store.solver.dimension]
     firsts = rows[np.unique(_cells(store, rows, step), return_index=True)[1]]
     near = KDTree(points[firsts]).query(points[rows], NEAREST, distance_upper_bound=RADIUS * step)
@@ -90,8 +91,6 @@ def _unsettled(fit: MapFit, doubted: np.ndarray) -> np.ndarray:
 
 def choose(fit: MapFit, permanent: np.ndarray, doubted: np.ndarray) -> Retirement:
     """`permanent` masks the poses that others hang from, and `doubted` lists some that must stay."""
-    from scipy.spatial import KDTree
-
     store, solver = fit.store, fit.store.solver
     covered = np.r_[False, _covered(store, np.arange(1, len(permanent)))]
     # References are dropped with their poses, so older ones must hold the map at that place.

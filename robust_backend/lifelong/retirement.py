@@ -65,6 +65,7 @@ def _inherited(
     """By robot, the mean variances of the retired poses that its closures have named.
 
     Neighbouring ones share most of their error, so it does not average out as the solver assumes.
+    Each pass smooths it by its own odometry, so over many it grows as by diffusion.
     """
     rows = fit.long_inliers
     rows = rows[
@@ -74,7 +75,8 @@ def _inherited(
     for place, row in enumerate(rows.tolist()):
         for pose_id in readout.stated[row].pair if row in readout.stated else ():
             if pose_id in history.retired:
-                variances[place] += history.unsolved_variances(pose_id, 0, 0)
+                pose = history.poses.rows[history.retired[pose_id]]
+                variances[place] += np.hypot(pose["variances"], pose["inherited"])
     inherited, robots = history.inherited.copy(), fit.store.robots(rows)
     for robot in np.unique(robots):
         inherited[robot] = variances[robots == robot].mean(0)

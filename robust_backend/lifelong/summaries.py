@@ -20,6 +20,9 @@ from robust_backend.robust.store.tables import CLOSURE, Reason
 from robust_backend.solver.tables import NONE
 
 KEY_SPACING = 16  # steps
+# A summary is worth so many passes at the most. They share errors that no averaging removes: the
+# odometry's own habits, and those of the retired poses that they were tied to.
+MOST_PASSES = 32
 
 
 def carried(covariances: np.ndarray, poses: np.ndarray) -> np.ndarray:
@@ -124,6 +127,8 @@ def _with_earlier(store: Store, new: Summaries, poses: np.ndarray) -> Summaries:
     errors = arrays.log(arrays.between(present[group], measurements))
     total = np.zeros((len(pairs), *information.shape[1:]))
     pulls = np.zeros((*total.shape[:2], 1))
+    renewals = np.bincount(group[len(old) :], minlength=len(pairs))[group[: len(old)]]
+    information[: len(old)] *= (1 - 1 / MOST_PASSES) ** renewals[:, None, None]
     np.add.at(total, group, information)
     np.add.at(pulls, group, information @ errors[..., None])
     means = arrays.compose(present, arrays.exp(np.linalg.solve(total, pulls)[..., 0]))

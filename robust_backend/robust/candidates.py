@@ -10,10 +10,11 @@ from robust_backend.geometry import arrays
 from robust_backend.robust import labels
 from robust_backend.robust.priors import PRIORS
 from robust_backend.robust.store.store import Store
-from robust_backend.robust.store.tables import CLOSURE, REJECTED, Reason
+from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, DORMANT, REJECTED, Reason
 
 BEST, LATEST = 40, 200  # runs that are compared with each other
 SUPPORTERS = 8  # of one run, at the most
+OPPOSED = 8, 3  # within so many steps of a lone closure, so many accepted ones rule it out
 CHANCE = 2.5  # nats that unrelated mistakes may agree by, beyond the log of how many there are
 
 
@@ -55,6 +56,34 @@ def candidates(store: Store, rows: np.ndarray, pending: bool) -> list[Candidate]
         Candidate(int(runs[k]), rows[of_row == runs[k]], promise[k], long[k])
         for k in some[: 2 * BEST]
     ]
+
+
+def are_ruled_out(store: Store, rows: np.ndarray, lone: np.ndarray) -> np.ndarray:
+    """For each refused edge: is it a `lone` closure, with accepted ones a few steps away?"""
+    edges, verdicts, segments = store.solver.edges, store.verdicts, store.solver.poses["segment"]
+
+    def places(rows: np.ndarray) -> np.ndarray:
+        later = np.maximum(edges["source"][rows], edges["target"][rows])
+        return (segments[later].astype(np.int64) << 32) + store.tracks["depth"][later]
+
+    others = store.reviewable()
+    status = verdicts["status"][others]
+    status = np.where(
+        status == DORMANT, verdicts["status"][verdicts["representative"][others]], status
+    )
+    held = np.sort(places(others[(status == ACCEPTED) & (verdicts["kind"][others] == CLOSURE)]))
+    own, (steps, count) = places(rows), OPPOSED
+    against = held.searchsorted(own + steps, "right") - held.searchsorted(own - steps)
+    closures = (verdicts["kind"][rows] == CLOSURE) & (verdicts["status"][rows] == REJECTED)
+    return lone & closures & (against >= count)
+
+
+def may_end_runs(store: Store, rows: np.ndarray) -> np.ndarray:
+    """For each of these edges: do its neighbours among them lead back far enough for a run?"""
+    neighbours, reached = store.verdicts["neighbours"][rows], np.ones(len(rows), bool)
+    for _ in range(labels.SHORTEST_RUN - 1):
+        reached = np.isin(neighbours, rows[reached]).any(1)
+    return reached
 
 
 def _support(store: Store, rows: np.ndarray, present: np.ndarray) -> np.ndarray:

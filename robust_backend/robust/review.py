@@ -24,12 +24,12 @@ from robust_backend.robust import (
     refinement,
     trials,
 )
-from robust_backend.robust.candidates import Candidate, candidates
+from robust_backend.robust.candidates import Candidate, are_ruled_out, candidates, may_end_runs
 from robust_backend.robust.rivals import CLOSE_CALL, Outcome, Rivals
 from robust_backend.robust.search import Search
 from robust_backend.robust.skeleton import Skeleton, refused_runs
 from robust_backend.robust.store.store import Parameters, Store
-from robust_backend.robust.store.tables import CLOSURE, EVIDENCE, REJECTED
+from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, DORMANT, EVIDENCE, REJECTED
 
 WORK_PER_UPDATE = 1000  # a pose earns this, as does an update with no edge to judge; an edge 1/16
 WORK_PER_LOOK = 500  # that either may spend on looking for refused runs
@@ -203,6 +203,13 @@ class Reviewer:
             or (verdicts["kind"][accepted] > CLOSURE).any()
         )
 
+    def _is_uncontested(self) -> bool:
+        """Is the map in dispute only because of closures that are ruled out, among very many?"""
+        store, statuses = self.store, self.store.totals["statuses"]
+        dense = statuses[CLOSURE, [ACCEPTED, DORMANT]].sum() > ESTABLISHED
+        plain = not (store.slips or store.odometry_guessed or statuses[CLOSURE + 1 :].any())
+        return bool(dense and plain and not len(self._contested(store.open_rows(accepted=False))))
+
     def _due_now(self, disputed: bool) -> list[Candidate]:
         """Outside the skeleton. Where nearly all edges fit, a slight miss changes nothing."""
         store = self.store
@@ -210,16 +217,26 @@ class Reviewer:
         slight = noise_floor.miss_slightly(store, rows)
         if not (len(rows) if disputed else not slight.all()):
             return []
+        if are_ruled_out(store, rows, ~may_end_runs(store, rows)).all():
+            return []
         self.search.count_passes(LINKING // 4)
         return self._due(np.setdiff1d(refused_runs(store), rows[slight & (not disputed)]))
+
+    def _contested(self, rows: np.ndarray) -> np.ndarray:
+        """Those of these refused edges that are not ruled out. Their runs must have been found."""
+        lone = self.store.verdicts["run_size"][rows] < labels.SHORTEST_RUN
+        return rows[~are_ruled_out(self.store, rows, lone)]
 
     def _due(self, rows: np.ndarray) -> list[Candidate]:
         """The candidates that have not been tried, or have become much more promising since."""
         store, due = self.store, []
+        contested = set(self._contested(rows).tolist())
         # The more runs the map rests on, the less one more can overturn.
         runs = len(np.unique(store.verdicts["run"][store.open_rows(accepted=True)]))
         least = min(PROMISING[0] + runs * PROMISING[1] if self._thorough else np.inf, PRESSING)
         for candidate in candidates(store, rows, pending=False):
+            if candidate.rows[0] not in contested:
+                continue
             promise, when = self._tried.get(candidate.run, (-np.inf, 0))
             grown = candidate.promise > min(1.5 * promise, promise + PRESSING)
             if self._worth(candidate) > least and (grown or self._judged > GROWTH * when):
@@ -267,7 +284,8 @@ class Reviewer:
         if not self._is_disputed():
             return
         trials.move_slips(search)
-        if store.totals["retired"]:  # many passes have agreed on the map, and are beyond review
+        # Many passes have agreed on a map that has retired poses, and they are beyond review.
+        if store.totals["retired"] or self._is_uncontested():
             return
         learned = Parameters(self.skeleton.full.factors, store.model["biases"].copy(), ())
         search.allow_work()  # a wrong map is slow to search, and must not keep its rivals out
