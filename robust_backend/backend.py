@@ -391,7 +391,7 @@ class Backend:
         return replace(graph, odometry_scale_known=self._odometry_scale_known)
 
     def _anchor(self, pose_id: int) -> tuple[int, np.ndarray | None]:
-        """A pose's row in the solver or, if it is retired, its anchor's and the offset from that."""
+        """A pose's row in the solver or, if it is retired, its anchor's and its offset."""
         try:
             row = self._rows.get(pose_id)
             return self._history.anchor(pose_id)[:2] if row is None else (row, None)

@@ -90,7 +90,7 @@ def _unsettled(fit: MapFit, doubted: np.ndarray) -> np.ndarray:
 
 
 def choose(fit: MapFit, permanent: np.ndarray, doubted: np.ndarray) -> Retirement:
-    """`permanent` masks the poses that others hang from, and `doubted` lists some that must stay."""
+    """`permanent` masks the poses that others hang from. Those near `doubted` stay too."""
     store, solver = fit.store, fit.store.solver
     covered = np.r_[False, _covered(store, np.arange(1, len(permanent)))]
     # References are dropped with their poses, so older ones must hold the map at that place.

@@ -69,6 +69,7 @@ class History:
         self.repeats: dict[int, int] = {}  # the folded edge that each such edge repeats
         self.retired: dict[int, int] = {}  # the serial number for each id
         self.inherited = np.zeros((ROBOTS, 2))  # by each robot's newest poses
+        self.tie_variances = np.zeros(2)  # typical of a retired pose's offset
         self.statuses = np.zeros(len(Status), int)  # of the folded edges but odometry
         self.slips = 0
         self.first_untold = 0
@@ -105,19 +106,19 @@ class History:
         return int(places[0]) if len(places) else None
 
     def anchor(self, pose_id: int) -> tuple[int, np.ndarray, np.ndarray]:
-        """Of a retired pose: the store's row for its anchor, its offset, and the variances of that."""
+        """Of a retired pose: its anchor's row in the store, its offset, and the offset's variances."""
         pose = self.poses.rows[self.retired[pose_id]]
         row = int(self.kept_serials.searchsorted(pose["anchor"]))
         return row, pose["offset"].copy(), pose["variances"].astype(float)
 
-    def unsolved_variances(self, pose_id: int, row: int, robot: int) -> np.ndarray:
-        """What a pose's variances have beyond those of this row of the store: itself or its anchor."""
+    def unsolved_variances(self, pose_id: int, robot: int) -> np.ndarray:
+        """What a pose's variances have beyond those that the solver gives it, or its anchor."""
+        # Passes may share the errors of their ties, here and at the pose that sets the frame.
+        own, inherited = 2 * self.tie_variances, self.inherited[robot]
         if pose_id in self.retired:
             pose = self.poses.rows[self.retired[pose_id]]
-            return pose["variances"] + pose["inherited"]
-        if row < len(self.kept_serials):
-            return self.poses.rows["inherited"][self.kept_serials[row]].copy()
-        return self.inherited[robot]
+            own, inherited = own + pose["variances"], np.maximum(inherited, pose["inherited"])
+        return own + inherited
 
     def repeated(self, kind: int, stated: Stated) -> int | None:
         """The folded edge that says exactly the same, if any."""

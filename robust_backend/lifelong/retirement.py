@@ -34,7 +34,7 @@ def retire(history: History, schedule: Schedule, readout: Readout) -> tuple[Sche
         return schedule, readout
 
     history.inherited = _inherited(history, readout, fit, permanent)
-    summary = summaries.summarise(fit, chosen, permanent, history.inherited)
+    summary = summaries.summarise(fit, chosen, permanent)
     anchors, rows = np.arange(len(ids)), history.rows(store)
     anchors[chosen.rows] = chosen.anchors
     stays = anchors == np.arange(len(ids))
@@ -50,9 +50,10 @@ def retire(history: History, schedule: Schedule, readout: Readout) -> tuple[Sche
             successor.stated[place] = _stated(graph, row)
     permanent[chosen.anchors] = permanent[summary.ends[:, 0]] = True
     permanent[summary.ends[~summary.carries, 1]] = True
-    _record_poses(history, readout, chosen, permanent)
+    _record_poses(history, readout, chosen)
     _record_edges(history, readout, result, graph, ~kept & (rows != SUMMARY))
     history.kept_rows = np.r_[rows[kept], np.full(len(summary.ends), SUMMARY)]
+    history.tie_variances = np.median(chosen.variances, axis=0)
     history.shift = len(history.kept_rows) - len(history.edges)
     history.permanent = permanent[stays]
     history.slips += len(store.slips) - len(new.slips)
@@ -86,7 +87,7 @@ def _inherited(
 def _edges_that_stay(
     fit: MapFit, result: Result, stays: np.ndarray, permanent: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-    """Those of the poses that stay, less the settled refusals and the summaries that are renewed."""
+    """Those of the poses that stay, less settled refusals and summaries that are renewed."""
     status = fit.verdicts["status"]
     kept = stays[fit.late] & (status != INVALID) & ~((status == REJECTED) & permanent[fit.late])
     kept[[doubt.row for doubt in result.doubt_details if doubt.row is not None]] = True
@@ -102,9 +103,7 @@ def _stated(graph: Graph, row: int) -> Stated:
     return Stated(tuple(graph.pairs[row].tolist()), *(column[row].copy() for column in columns))
 
 
-def _record_poses(
-    history: History, readout: Readout, chosen: Retirement, permanent: np.ndarray
-) -> None:
+def _record_poses(history: History, readout: Readout, chosen: Retirement) -> None:
     store, rows = readout.store, chosen.rows
     serials, points = history.serials(store), store.solver.estimates()
     history.poses.grow(serials[-1] + 1)
@@ -112,7 +111,7 @@ def _record_poses(
     poses["id"][serials], poses["reckoned"][serials] = ids, store.tracks["reckoned"]
     poses["anchor"][serials], poses["segment"][serials] = serials, store.solver.poses["segment"]
     poses["offset"][serials] = arrays.identity(store.solver.dimension)
-    poses["inherited"][serials] = history.inherited[store.tracks["robot"]] * ~permanent[:, None]
+    poses["inherited"][serials] = history.inherited[store.tracks["robot"]]
     poses["anchor"][serials[rows]] = serials[chosen.anchors]
     poses["offset"][serials[rows]] = arrays.between(points[chosen.anchors], points[rows])
     poses["variances"][serials[rows]] = chosen.variances

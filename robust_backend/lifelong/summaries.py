@@ -80,11 +80,8 @@ def _odometry(
     return arrays.between(reckoned[origins], reckoned[ends]), sums
 
 
-def summarise(
-    fit: MapFit, retirement: Retirement, permanent: np.ndarray, inherited: np.ndarray
-) -> Summaries:
-    """All summary edges of the next graph. `inherited` has, by robot, variances that every tie has
-    beyond what the solver knows."""
+def summarise(fit: MapFit, retirement: Retirement, permanent: np.ndarray) -> Summaries:
+    """All summary edges of the next graph."""
     store, solver = fit.store, fit.store.solver
     poses, parents = solver.estimates(), solver.parents()
     retired, key_of = np.zeros(len(poses), bool), np.arange(len(poses))
@@ -99,8 +96,6 @@ def summarise(
     keys = key_of[ends]
     ties = arrays.between(poses[keys], poses[ends])
     slack = solver.relative_covariances(keys.ravel(), ends.ravel()).reshape(2, *covariances.shape)
-    extra = inherited[store.tracks["robot"][ends]] * retired[ends][..., None]
-    slack += extra[..., store.parts, None] * np.eye(solver.dof)
     covariances += carried(slack[0], arrays.inverse(motions)) + slack[1]
     measurements = arrays.compose(arrays.compose(ties[0], motions), arrays.inverse(ties[1]))
     new = Summaries(

@@ -111,7 +111,7 @@ def covariance(
         own = slice(dof * place, dof * place + dof)
         if pose_id in history.retired:
             transfer[own, own] = arrays.adjoint(arrays.inverse(history.anchor(pose_id)[1]))
-        variances = history.unsolved_variances(pose_id, row, store.tracks["robot"][row])
+        variances = history.unsolved_variances(pose_id, store.tracks["robot"][row])
         same = [other == pose_id for other in pose_ids]
         unsolved[own] = np.kron(same, np.diag(variances[store.parts]))
     return transfer @ solved @ transfer.T + unsolved
@@ -138,8 +138,9 @@ def events(history: History, readout: Readout) -> list[Event]:
         edge = {name: edges[row][name].tolist() for name in edges.dtype.names or ()}
         other = edges["pair"][edge["other"]] if edge["other"] >= 0 else None
         previous = None if edge["told"] == UNTESTED else STATUS_NAMES[edge["told"]]
-        verdict = STATUS_NAMES[edge["status"]], previous, edge["weight"], edge["stated_chi2"]
-        found.append(Event(row, *edge["pair"], Kind(edge["kind"]), *verdict, word(edge, other)))
+        (i, j), status = edge["pair"], STATUS_NAMES[edge["status"]]
+        verdict = status, previous, edge["weight"], edge["stated_chi2"], word(edge, other)
+        found.append(Event(row, i, j, Kind(edge["kind"]), *verdict))
         edges["told"][row] = edge["status"]
     active = readout.events()
     rows = history.rows(readout.store) if active else ()

@@ -10,7 +10,7 @@ from robust_backend.solver.ordering import ELEMENT, VARIABLE, enlarged, order
 from robust_backend.solver.tables import NONE, WORLD, State
 
 NEWEST = 12  # poses kept at the root, where the next edges are likely to land
-# Dissection is tried on a top of n poses if n is the first number or more, and its elimination takes
+# Dissection is tried on a top of n poses if n is the first number or more, and eliminating it takes
 # the second times n^1.5 products of blocks, which is more than a planar graph needs.
 WORTH_DISSECTING = 256, 30.0
 
