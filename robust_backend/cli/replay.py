@@ -97,6 +97,7 @@ def run(options: argparse.Namespace) -> int:
     for topic, wanted in wiring.inputs.items():
         if (
             wanted.role in _REFERENCE_KINDS
+            and not wiring.settings.localize
             and _REFERENCE_KINDS[wanted.role] not in last.result.kinds
         ):
             notes.append(f"nothing on {topic} reached the graph, so it did not affect this result")

@@ -68,6 +68,7 @@ def left_out(bag: Bag, wiring: Wiring, choices: Choices) -> list[str]:
         notes.append("found no topic of closures: a nav_msgs/Odometry whose frames name poses")
     for role, kind in REFERENCE_TYPES.items():
         topics = [topic for topic, entry in bag.topics.items() if entry.type == kind]
+        topics = [topic for topic in topics if topic not in wiring.inputs]
         if topics and role not in roles and not choices.get(role):
             notes.append(f"not used without {_option(role)}: {', '.join(topics)}")
     return notes
@@ -162,6 +163,8 @@ class _Finder:
             return False
         if wanted.role == "tf_static":
             return topic.endswith("tf_static")
+        if wanted.role == "initialpose" and not topic.endswith("initialpose"):
+            return False
         if wanted.type == ODOMETRY_TYPE and self._roles[topic] != wanted.role:
             return False
         robots = self._settings.robots

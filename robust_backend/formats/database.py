@@ -13,6 +13,7 @@ from robust_backend.formats.database_file import (
     is_database,
     read_contents,
 )
+from robust_backend.formats.database_reader import ReadOnlyJournal
 from robust_backend.formats.database_salvage import intact_contents
 from robust_backend.stream import records
 from robust_backend.stream.pipeline import Journal, Pipeline
@@ -27,6 +28,8 @@ def open_journal(settings: StreamConfig, log: Log | None = None) -> Journal | No
     """The journal that the settings ask for. `InputError` says why a named file is refused."""
     from robust_backend.formats.database_writer import DatabaseJournal  # needs POSIX locks
 
+    if settings.localize:
+        return ReadOnlyJournal(settings)
     if settings.persist:
         return DatabaseJournal(settings, log or no_log)
     if settings.database and log is not None:

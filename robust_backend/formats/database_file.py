@@ -122,6 +122,15 @@ def read_settings(connection: sqlite3.Connection) -> StreamConfig:
     return StreamConfig(**{name: json.loads(stored[name]) for name in STORED_SETTINGS})
 
 
+def check_settings(path: Path, contents: Contents, wanted: StreamConfig) -> None:
+    """Raise unless the log can be read under these settings."""
+    stored = contents.settings
+    if stored.dimension != wanted.dimension:
+        raise InputError(f"{path}: it holds a graph of dimension {stored.dimension}; set that")
+    if len(stored.robots) > 1 and wanted.robots[: len(stored.robots)] != stored.robots:
+        raise InputError(f"{path}: robots must begin with {list(stored.robots)}, as it holds")
+
+
 def read_samples(path: Path) -> Iterator[records.Samples]:
     """The odometry samples, oldest first."""
     with reading(path) as connection:

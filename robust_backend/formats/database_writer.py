@@ -8,12 +8,13 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from robust_backend.errors import BackendError, InputError
 from robust_backend.formats.database_file import (
-    Contents,
     DamagedError,
+    check_settings,
     read_contents,
     read_samples,
     wal_of,
@@ -116,7 +117,7 @@ class DatabaseJournal:
                     try:
                         self._stored = self._read_log(path)
                     except DamagedError:
-                        path = salvage_beside(path, self._check_settings)
+                        path = salvage_beside(path, partial(check_settings, wanted=self._settings))
                         continue
                     stack.pop_all()
                     break
@@ -135,16 +136,9 @@ class DatabaseJournal:
         contents = read_contents(path)
         if contents is None:
             return None
-        self._check_settings(path, contents)
+        check_settings(path, contents, self._settings)
         deque(read_samples(path), maxlen=0)  # finds damage before anything is written
         return contents.log
-
-    def _check_settings(self, path: Path, contents: Contents) -> None:
-        stored, wanted = contents.settings, self._settings
-        if stored.dimension != wanted.dimension:
-            raise InputError(f"{path}: it holds a graph of dimension {stored.dimension}; set that")
-        if len(stored.robots) > 1 and wanted.robots[: len(stored.robots)] != stored.robots:
-            raise InputError(f"{path}: robots must begin with {list(stored.robots)}, as it holds")
 
     def _run(self) -> None:
         while not self._closing.wait(_COMMIT_PERIOD):

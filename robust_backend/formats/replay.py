@@ -12,6 +12,7 @@ from robust_backend.config import Config
 from robust_backend.errors import InputError
 from robust_backend.formats.bag_topics import Wiring
 from robust_backend.formats.bags import Bag
+from robust_backend.formats.database_reader import ReadOnlyJournal
 from robust_backend.formats.message_types import known_types
 from robust_backend.stream import outputs
 from robust_backend.stream.jumps import LONGEST_UPTIME
@@ -52,9 +53,11 @@ def replay(
         times = (track.now() or 0 for track in pipeline.intake.ledger.tracks)
         return "/clock" in topics or max(times) < LONGEST_UPTIME
 
+    journal = ReadOnlyJournal(wiring.settings) if wiring.settings.localize else None
     pipeline: Pipeline = Pipeline(
-        wiring.settings, config, on_graph_end=solutions.append, simulated=simulated
+        wiring.settings, config, journal, on_graph_end=solutions.append, simulated=simulated
     )
+    pipeline.solver.keeps_trail = True
     recorder = None if write is None else Recorder(pipeline, write)
     total = sum(topics[topic].messages for topic in wiring.inputs)
     try:

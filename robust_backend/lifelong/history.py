@@ -106,7 +106,7 @@ class History:
         return int(places[0]) if len(places) else None
 
     def anchor(self, pose_id: int) -> tuple[int, np.ndarray, np.ndarray]:
-        """Of a retired pose: its anchor's row in the store, its offset, and the offset's variances."""
+        """Of a retired pose: its anchor's row in the store, its offset and their variances."""
         pose = self.poses.rows[self.retired[pose_id]]
         row = int(self.kept_serials.searchsorted(pose["anchor"]))
         return row, pose["offset"].copy(), pose["variances"].astype(float)

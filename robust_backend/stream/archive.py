@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 import weakref
+from contextlib import suppress
 
 import numpy as np
 
@@ -49,6 +50,13 @@ class Archive:
     def holds(self, stamp: int) -> bool:
         """Whether a sample has exactly this stamp."""
         return stamp in self._rows_around(stamp)["stamp"]
+
+    def forget_before(self, stamp: int) -> None:
+        """Drop the blocks that end before a time."""
+        if self._store is not None:
+            latest = "SELECT max(first) FROM blocks WHERE first <= ?"
+            with suppress(sqlite3.Error):  # they only take room
+                self._store.execute(f"DELETE FROM blocks WHERE first < ({latest})", (stamp,))
 
     def close(self) -> None:
         """Give back the disk space."""

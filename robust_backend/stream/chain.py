@@ -128,7 +128,8 @@ def _add(
 ) -> Keyframe:
     pose_id = name.id
     if pose_id is None:
-        pose_id = name.robot << ROBOT_SHIFT | len(ledger.tracks[name.robot].keyframes)
+        track = ledger.tracks[name.robot]
+        pose_id = name.robot << ROBOT_SHIFT | track.forgotten + len(track.keyframes)
         while pose_id in ledger.keyframes:
             pose_id += 1
     stamp = stamp if name.stamp is None else name.stamp

@@ -144,6 +144,8 @@ class Closures:
         ):
             refuse(self._ledger, constraint, f"its ids are ambiguous: {SOURCE_ADVICE}")
             return None
+        if self._ledger.stored is not None:
+            return self._attempt_match(constraint)
         try:
             parent = self._ledger.place(constraint.parent)
             child = self._ledger.place(constraint.child)
@@ -156,6 +158,33 @@ class Closures:
             refuse(self._ledger, constraint, "both ends are at the same keyframe")
         else:
             self._attach(constraint, parent, child)
+        return None
+
+    def _attempt_match(self, constraint: Constraint) -> Name | None:
+        """One end must be in the stored map: the first, if its name could be."""
+        ledger, role = self._ledger, constraint.role
+        from_map = (stored := ledger.stored_place(constraint.parent)) is not None
+        stored = stored or ledger.stored_place(constraint.child)
+        name = constraint.child if from_map else constraint.parent
+        pose = checked_pose(constraint.pose, role, ledger.tally)
+        if stored is None or pose is None or role == "vetoed_closure":
+            causes = (
+                "neither pose is in the stored map",
+                "null or non-finite pose",
+                "the map is fixed",
+            )
+            refuse(ledger, constraint, causes[0 if stored is None else 1 if pose is None else 2])
+            return None
+        try:
+            if (new := ledger.place(name)) is None:
+                return name
+        except InputError as error:
+            refuse(ledger, constraint, OUTSIDE, str(error))
+            return None
+        ends = (stored, new) if from_map else (new, stored)
+        stated = self._between_keyframes(constraint, pose, *ends)
+        trusted = role == "trusted_closure"
+        ledger.write(records.Match(stored.keyframe.id, new.keyframe.id, from_map, *stated, trusted))
         return None
 
     def _attach(self, constraint: Constraint, parent: Place, child: Place) -> None:
@@ -174,15 +203,15 @@ class Closures:
             ledger.tally.count(f"{role} invalid: null or non-finite pose")
             ledger.write(records.Closure(*ends, None, None))
         else:
-            pose = flattened(pose, ledger.settings.dimension)
-            measurement = compose(compose(parent.offset, pose), inverse(child.offset))
-            information = self._information(constraint, pose, parent, child)
-            ledger.write(records.Closure(*ends, measurement, information, trusted))
+            stated = self._between_keyframes(constraint, pose, parent, child)
+            ledger.write(records.Closure(*ends, *stated, trusted))
 
-    def _information(
+    def _between_keyframes(
         self, constraint: Constraint, pose: Pose, parent: Place, child: Place
-    ) -> list[float] | None:
-        """The closure's information, as that of the edge between the two keyframes."""
+    ) -> tuple[Pose, list[float] | None]:
+        """The closure's measurement and information, as those of the edge between the keyframes."""
+        pose = flattened(pose, self._ledger.settings.dimension)
+        measurement = compose(compose(parent.offset, pose), inverse(child.offset))
         covariance = relative_covariance(
             constraint.covariance,
             pose,
@@ -192,4 +221,6 @@ class Closures:
             closure=True,
             tally=self._ledger.tally,
         )
-        return None if covariance is None else packed_inverse(carried(covariance, child.offset))
+        if covariance is None:
+            return measurement, None
+        return measurement, packed_inverse(carried(covariance, child.offset))

@@ -66,6 +66,8 @@ class Corrector:
 
     def _is_origin(self) -> bool:
         """Whether the map's first keyframe is this robot's, or can only be."""
+        if self._ledger.stored is not None:
+            return False
         first = next(iter(self._ledger.keyframes.values()), None)
         if first is None:
             return self._settings.robot_count == 1

@@ -129,5 +129,15 @@ def map_status(
     return Status(WARN, "map", message, _texts(values))
 
 
+def localisation_status(robots: Sequence[str], troubles: Mapping[int, str | None]) -> Status:
+    """In place of the map's status, while localising. `troubles` has each robot that has moved."""
+    states = {
+        name: troubles.get(robot, "lost: waiting for odometry") or "localized"
+        for robot, name in enumerate(robots)
+    }
+    lost = [f"{name} {state}" for name, state in states.items() if state != "localized"]
+    return Status(WARN if lost else OK, "map", "; ".join(lost) or "localized", states)
+
+
 def _texts(values: Mapping[str, object]) -> dict[str, str]:
     return {key: str(value) for key, value in values.items()}

@@ -24,9 +24,14 @@ class Intake:
     """Turns messages into records. The same messages in the same order give the same records."""
 
     def __init__(
-        self, settings: StreamConfig, tally: Tally, mountings: Mountings, sources: Sequence[str]
+        self,
+        settings: StreamConfig,
+        tally: Tally,
+        mountings: Mountings,
+        sources: Sequence[str],
+        stored: Ledger | None = None,
     ) -> None:
-        self.ledger = Ledger(settings, tally, sources)
+        self.ledger = Ledger(settings, tally, sources, stored)
         self.closures = Closures(self.ledger)
         self.references = References(self.ledger, mountings)
         self._keyframers = [Keyframer(self.ledger, robot) for robot in range(len(sources))]
@@ -51,7 +56,9 @@ class Intake:
             newer = self._keyframers[robot].receive(message)
             self._release(robot, 0)
             return newer
-        if role in REFERENCE_TYPES:
+        if role == "initialpose":
+            self.references.receive_initial_pose(message, robot)
+        elif role in REFERENCE_TYPES:
             self.references.receive(role, message, robot)
         elif role in CLOSURE_ROLES:
             if constraint := read_constraint(self.ledger, role, message, None):

@@ -10,7 +10,6 @@ from robust_backend.stream import records
 from robust_backend.stream.continuity import BREAKS, Continuity, Sample, Step
 from robust_backend.stream.covariances import HUGE_VARIANCE, packed_inverse
 from robust_backend.stream.ledger import Ledger
-from robust_backend.stream.names import ROBOT_SHIFT
 from robust_backend.stream.odometry_noise import OdometryNoise, doubtful_covariance
 from robust_backend.stream.poses import (
     IDENTITY,
@@ -147,7 +146,7 @@ class Keyframer:
 
     def _add_keyframe(self, sample: Sample, pose: Pose, *, starts: bool) -> int:
         earlier = self._track.keyframes
-        pose_id = earlier[-1].id + 1 if earlier else self._robot << ROBOT_SHIFT
+        pose_id = earlier[-1].id + 1 if earlier else self._ledger.first_id(self._robot)
         modelled = self._ledger.settings.odometry_noise == "motion_model"
         self._ledger.write(
             records.Keyframe(pose_id, self._robot, sample.stamp, pose, starts, "odom", modelled)

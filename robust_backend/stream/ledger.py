@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from robust_backend.errors import InputError
 from robust_backend.stream import records
-from robust_backend.stream.names import Name, format_name
+from robust_backend.stream.names import ROBOT_SHIFT, Name, format_name
 from robust_backend.stream.poses import IDENTITY
 from robust_backend.stream.records import Record
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.tally import Tally
 from robust_backend.stream.track import Place, Track
+
+_REMEMBERED = 1000  # keyframes of each robot, at the least, while localising
 
 
 def pair(first: int, second: int) -> tuple[int, int]:
@@ -20,17 +23,27 @@ def pair(first: int, second: int) -> tuple[int, int]:
 
 
 class Ledger:
-    """Keyframes, links and references so far, and the records not yet handed on."""
+    """Keyframes, links and references so far, and the records not yet handed on.
 
-    def __init__(self, settings: StreamConfig, tally: Tally, sources: Sequence[str]) -> None:
+    While localising, `stored` is the map's ledger, and this one keeps only the newest keyframes.
+    """
+
+    def __init__(
+        self,
+        settings: StreamConfig,
+        tally: Tally,
+        sources: Sequence[str],
+        stored: Ledger | None = None,
+    ) -> None:
         self.settings = settings
+        self.stored = stored
         self.tally = tally
         self.tracks = [Track(settings, source, tally) for source in sources]
         self.keyframes: dict[int, records.Keyframe] = {}
         self.odometry: dict[tuple[int, int], records.Odometry | None] = {}
         self.closures: set[tuple[int, int]] = set()
         self.references: Counter[tuple[str, int]] = Counter()
-        self.datum: records.Datum | None = None
+        self.datum: records.Datum | None = stored.datum if stored else None
         self.outbox: list[Record] = []
 
     def write(self, record: Record) -> None:
@@ -46,9 +59,11 @@ class Ledger:
             case records.Keyframe():
                 self.keyframes[record.id] = record
                 self.tracks[record.robot].add_keyframe(record)
+                if self.stored and len(self.tracks[record.robot].keyframes) > 2 * _REMEMBERED:
+                    self._forget(self.tracks[record.robot])
             case records.Odometry():
                 # Only a segment's first edge is kept whole: it shows a front-end starting over.
-                first = self.keyframes[record.from_id].starts
+                first = record.from_id in self.keyframes and self.keyframes[record.from_id].starts
                 self.odometry[pair(record.from_id, record.to_id)] = record if first else None
             case records.Closure():
                 self.closures.add(pair(record.from_id, record.to_id))
@@ -66,6 +81,30 @@ class Ledger:
                 self.references["pose_prior", record.id] += 1
             case records.Datum():
                 self.datum = record
+
+    def _forget(self, track: Track) -> None:
+        for keyframe in track.forget_all_but(_REMEMBERED):
+            del self.keyframes[keyframe.id]
+        known = self.keyframes
+        self.odometry = {ends: edge for ends, edge in self.odometry.items() if ends[1] in known}
+        self.references = Counter({key: n for key, n in self.references.items() if key[1] in known})
+
+    def first_id(self, robot: int) -> int:
+        """For keyframes that are picked from `odom`. They follow those of a stored map."""
+        earlier = self.stored.tracks[robot].keyframes if self.stored else []
+        return max((each.id + 1 for each in earlier), default=robot << ROBOT_SHIFT)
+
+    def stored_place(self, name: Name) -> Place | None:
+        """Where a named pose is in the stored map, if it is."""
+        if self.stored is None:
+            return None
+        try:
+            if name.stamp is not None:
+                reading = self.tracks[name.robot].clock.reading(name.stamp)
+                name = name._replace(stamp=self.stored.tracks[name.robot].time_of_name(reading))
+            return self.stored.place(name)
+        except InputError:
+            return None
 
     def place(self, name: Name) -> Place | None:
         """Where a named pose is; None if it is still to come; `InputError` if it never will."""

@@ -20,6 +20,7 @@ from robust_backend.stream import diagnostics, records
 from robust_backend.stream.correction import Corrected, Corrector
 from robust_backend.stream.intake import Intake
 from robust_backend.stream.jumps import Jumps
+from robust_backend.stream.ledger import Ledger
 from robust_backend.stream.mountings import Mountings
 from robust_backend.stream.poses import SECOND, format_stamp, read_stamp
 from robust_backend.stream.records import Record
@@ -91,10 +92,14 @@ class Pipeline:
         self._out_of_memory = False
         self._held: dict[tuple[str, int], list[Held]] = {}
         self._ended_at: dict[int, int] = {}
+        self._stored: Ledger | None = None
         source = settings.keyframe_source if settings.graph_type == "none" else "odometry_edge"
         self._open_graph(settings.robot_count * [source])
         if journal is not None:
             self._resume(journal)
+        if settings.localize:
+            self._stored = self.intake.ledger
+            self._open_graph(settings.robot_count * [source])
 
     def receive(self, role: str, message: Any, robot: int = 0) -> bool:
         """Take a message. True if it is `odom` that gives the robot a newer pose."""
@@ -144,7 +149,9 @@ class Pipeline:
             diagnostics.input_status(ledger, self.received, len(self.intake.closures.room.items)),
             diagnostics.solver_status(state.health, solver.backlog, solver.faults, recent, failing),
             diagnostics.noise_status(state.health),
-            diagnostics.map_status(ledger, state.health, adrift, state.doubts),
+            diagnostics.localisation_status(names, state.troubles)
+            if self.settings.localize
+            else diagnostics.map_status(ledger, state.health, adrift, state.doubts),
             self._journal.status() if self._journal else Status(OK, "database", "off", {}),
         ]
 
@@ -179,12 +186,13 @@ class Pipeline:
 
     def close(self) -> None:
         """Flush and close the database. What waits for its poses goes on waiting there."""
-        self.intake.ledger.close()
+        for ledger in filter(None, (self.intake.ledger, self._stored)):
+            ledger.close()
         if self._journal is not None:
             self._journal.close()
 
     def _open_graph(self, sources: Sequence[str]) -> None:
-        self.intake = Intake(self.settings, self.tally, self._mountings, sources)
+        self.intake = Intake(self.settings, self.tally, self._mountings, sources, self._stored)
         self._jumps = Jumps(self.intake.ledger, self._simulated)
         self._correctors: dict[int, Corrector] = {}
         self._stored_newest: dict[int, object] = {}
@@ -194,6 +202,7 @@ class Pipeline:
         ledger = self.intake.ledger
         self._stored_newest = {robot: track.newest for robot, track in enumerate(ledger.tracks)}
         if ledger.keyframes:
+            self._hand_on()
             self.solver.resuming = True
             self.solver.submit([Resumed()])
             self.tally.log("info", f"resuming {len(ledger.keyframes)} keyframes of {journal.path}")

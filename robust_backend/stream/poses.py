@@ -106,3 +106,9 @@ def carried(covariance: np.ndarray, pose: Pose) -> np.ndarray:
     """The covariance of a pose, as that of the parent to which it is rigidly fixed."""
     matrix = adjoint(pose)
     return matrix @ covariance @ matrix.T
+
+
+def carried_information(information: np.ndarray, pose: Pose) -> np.ndarray:
+    """From some axes to those of a pose that is seen from them."""
+    transform = adjoint(pose)
+    return transform.T @ information @ transform

@@ -165,6 +165,26 @@ class Released(NamedTuple):
     ticket: int
 
 
+class Match(NamedTuple):
+    """While localising, a closure between a stored keyframe and a new one. It is never stored."""
+
+    stored_id: int
+    id: int
+    from_map: bool  # is the new one seen from the stored one?
+    measurement: Pose
+    information: Sequence[float] | None
+    trusted: bool
+
+
+class InitialPose(NamedTuple):
+    """While localising, where the robot is at `offset` from its newest keyframe. Never stored."""
+
+    robot: int
+    pose: Pose
+    information: Sequence[float]
+    offset: Pose
+
+
 class Review(NamedTuple):
     """An operator asked for a full review and a converged solution."""
 
@@ -185,5 +205,7 @@ Record = (
     | Datum
     | Waiting
     | Released
+    | Match
+    | InitialPose
     | Review
 )

@@ -28,7 +28,7 @@ from robust_backend.stream.names import Name
 from robust_backend.stream.poses import (
     IDENTITY,
     Pose,
-    adjoint,
+    carried_information,
     flattened,
     normalised,
     read_pose,
@@ -144,12 +144,33 @@ class References:
             )
         ledger.write(records.Gravity(place.keyframe.id, up, sigma))
 
+    def _is_in_map(self, role: str, message: Any) -> bool:
+        frame, wanted = message.header.frame_id.lstrip("/"), self._ledger.settings.map_frame
+        if frame not in ("", wanted):
+            detail = f"{frame[:80]!r} is not {wanted!r}"
+            self._ledger.tally.count(f"{role} dropped: not in the map frame", detail)
+        return frame in ("", wanted)
+
+    def receive_initial_pose(self, message: Any, robot: int) -> None:
+        """It speaks of the present, whatever its stamp. RViz states no variance on some axes."""
+        ledger, track = self._ledger, self._ledger.tracks[robot]
+        pose = checked_pose(read_pose(message.pose.pose), "initialpose", ledger.tally)
+        if pose is None:
+            return ledger.tally.count("initialpose dropped: null or non-finite pose")
+        if self._is_in_map("initialpose", message):
+            variances = np.array(message.pose.covariance, dtype=float).reshape(6, 6).diagonal()
+            usable = (variances > 1e-12) & (variances < 1e12)
+            information = np.diag(1 / np.where(usable, variances, _UNSTATED_PRIOR.diagonal()))
+            offset, now = IDENTITY, track.now()
+            if track.keyframes and now is not None:
+                offset = track.place(track.keyframes[-1], now).offset
+            on_body = packed(to_body_axes(information, pose))
+            ledger.write(records.InitialPose(robot, pose, on_body, offset))
+
     def _prior(self, message: Any, place: Place) -> None:
         ledger, settings = self._ledger, self._ledger.settings
-        frame = message.header.frame_id.lstrip("/")
-        if frame not in ("", settings.map_frame):
-            detail = f"{frame[:80]!r} is not {settings.map_frame!r}"
-            return ledger.tally.count("pose_prior dropped: not in the map frame", detail)
+        if not self._is_in_map("pose_prior", message):
+            return
         covariance = np.array(message.pose.covariance, dtype=float).reshape(6, 6)
         if not covariance.any():
             ledger.tally.count("pose_prior repaired: zero covariance, so 0.5 m and 0.25 rad")
@@ -171,7 +192,7 @@ class References:
             position = (pose[:3], packed(information[:3, :3]), place.offset[:3])
             return ledger.write(records.PositionPrior(place.keyframe.id, *position, False))
         back = inverse(place.offset)
-        information = adjoint(back).T @ to_body_axes(information, pose) @ adjoint(back)
+        information = carried_information(to_body_axes(information, pose), back)
         ledger.write(records.PosePrior(place.keyframe.id, compose(pose, back), packed(information)))
 
     def _mounting(self, role: str, message: Any, place: Place, setting: str) -> Pose | None:

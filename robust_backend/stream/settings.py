@@ -110,6 +110,9 @@ class StreamConfig(Settings):
     database: str = setting(
         "", "The database file. One that exists is resumed. Empty makes one under the ROS home."
     )
+    localize: bool = setting(
+        False, "Keep the map of `database` as it is, and only track the robot in it."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -127,6 +130,10 @@ class StreamConfig(Settings):
             raise InputError(
                 f"map_frame must be a name with no leading '/', not {self.map_frame!r}"
             )
+        if self.localize and not self.database:
+            raise InputError("localize needs the map's file as database")
+        if self.localize and self.graph_type != "none":
+            raise InputError("localize cannot read graph messages; set graph_type to none")
         if self.graph_type != "none" and self.keyframe_source == "odom":
             raise InputError(f"with graph_type {self.graph_type}, keyframe_source cannot be odom")
 

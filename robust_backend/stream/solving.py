@@ -19,12 +19,14 @@ from robust_backend.result import Doubt, Health
 from robust_backend.stream import records
 from robust_backend.stream.clock import Clock
 from robust_backend.stream.diagnostics import describe_event
+from robust_backend.stream.localisation.localiser import Localiser
+from robust_backend.stream.localisation.trail import Trail
 from robust_backend.stream.mapper import Anchor, Mapper, Whereabouts
 from robust_backend.stream.records import Record
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.solution import Solution
 from robust_backend.stream.status import Status
-from robust_backend.stream.tally import Tally
+from robust_backend.stream.tally import EVENT_LIMIT, Tally
 
 _INTAKE_ONLY = (records.Samples, records.Frames, records.Doubt, records.Waiting, records.Released)
 
@@ -55,6 +57,7 @@ class State(NamedTuple):
     health: Health | None = None
     doubts: tuple[Doubt, ...] = ()  # of the latest solution
     doubt_variances: Mapping[int, np.ndarray] = {}  # that they add to each robot's pose, by axis
+    troubles: Mapping[int, str | None] = {}  # while localising, why each robot may be lost
 
 
 class Solver:
@@ -81,6 +84,9 @@ class Solver:
         self._wakeup = threading.Event()
         self._mapper: Mapper | None = None
         self._whereabouts = Whereabouts(defaultdict(Clock), {})
+        self.keeps_trail = False  # if so, a converged solution while localising is the robots' path
+        self._fixed: Solution | None = None  # the map, while localising
+        self._localiser: Localiser | None = None
 
     @property
     def backlog(self) -> int:
@@ -115,21 +121,26 @@ class Solver:
             if time.monotonic() > deadline:
                 break
         self._guarded(self._refresh)
-        self.revision += 1
+        self.revision += self._fixed is None
         return True
 
     def events(self) -> list[Status]:
         """Verdicts made or changed since the last call, and constraints that were refused."""
         events = self._tally.events
-        if self._mapper is not None:
-            robots = self._settings.robots
-            verdicts = self._mapper.backend.events()[-(events.maxlen or 0) :]
-            events.extend(describe_event(event, robots) for event in verdicts)
+        verdicts = [] if self._mapper is None else self._mapper.backend.events()
+        if self._localiser is not None:
+            verdicts = [
+                self._localiser.events.popleft() for _ in range(len(self._localiser.events))
+            ]
+        robots = self._settings.robots
+        events.extend(describe_event(event, robots) for event in verdicts[-EVENT_LIMIT:])
         return [events.popleft() for _ in range(len(events))]
 
     def solution(self, *, converged: bool = False) -> Solution:
         """The map as it stands. Its doubts hold for the live outputs until the next one."""
         mapper = self._mapper
+        if self._fixed is not None:
+            return self._fixed
         if mapper is None or not mapper.newest:
             return Solution(self._settings, None, np.zeros(0, np.int64))
         result = mapper.backend.result() if converged else mapper.backend.snapshot()
@@ -145,6 +156,8 @@ class Solver:
             self._end_graph()
         elif isinstance(job, Resumed):
             self._guarded(self._refresh)
+            if self._settings.localize:
+                self._fix_map()
             self.resuming = False
         elif isinstance(job, Config):
             if self._mapper is not None:
@@ -155,6 +168,8 @@ class Solver:
             self._whereabouts.clocks[job.robot].steps.append(job)
         elif isinstance(job, records.Location):
             self._whereabouts.locations[job.robot] = job
+        elif self._localiser is not None:
+            self._localiser.apply(job)
         elif isinstance(job, records.Gravity) and self._config.planar:
             self._tally.count("imu ignored: planar holds roll and pitch at zero", level="info")
         else:
@@ -168,6 +183,27 @@ class Solver:
             if not isinstance(job, records.Keyframe):
                 self.update_seconds.append(time.perf_counter() - started)
 
+    def _fix_map(self) -> None:
+        self._fixed, self._mapper = self._complete_solution(converged=False), None
+        self._start_localising(self._fixed, self.state.graph_number)
+        self.revision += 1
+
+    def _start_localising(self, fixed: Solution, graph_number: int) -> None:
+        assert fixed.result is not None
+        self._whereabouts = Whereabouts(defaultdict(Clock), {})
+        trail = Trail() if self.keeps_trail else None
+        self._localiser = Localiser(fixed.result, self._config.planar, trail)
+        self.state = State(graph_number, {}, self.state.health)
+
+    def _path(self, trail: Trail) -> Solution:
+        if not trail.anchors:
+            raise BackendError("there was no odometry to localize")
+        result, graph, keyframes = trail.result(self._settings.dimension)
+        clocks = self._whereabouts.clocks
+        stamps = np.array([clocks[each.robot].reading(each.stamp) for each in keyframes], np.int64)
+        counts, datum = tuple(sorted(self._tally.counts.items())), self.solution().datum
+        return Solution(self._settings, result, stamps, datum, graph, counts)
+
     def _answer(self, request: Request) -> None:
         if not request.future.set_running_or_notify_cancel():
             return
@@ -179,6 +215,12 @@ class Solver:
                 raise
 
     def _complete_solution(self, converged: bool) -> Solution:
+        if self._localiser is not None:
+            return (
+                self.solution()
+                if self._localiser.trail is None
+                else self._path(self._localiser.trail)
+            )
         solution = self.solution(converged=converged)
         if self._mapper is None or solution.result is None:
             raise BackendError("the graph has no poses yet")
@@ -192,6 +234,11 @@ class Solver:
         return replace(solution, graph=graph, counts=counts)
 
     def _end_graph(self) -> None:
+        if self._fixed is not None and self._localiser is not None:
+            trail = self._localiser.trail
+            if self._on_graph_end is not None and trail is not None and trail.anchors:
+                self._on_graph_end(self._path(trail))
+            return self._start_localising(self._fixed, self.state.graph_number + 1)
         try:
             if self._on_graph_end is not None and self._mapper and self._mapper.newest:
                 self._on_graph_end(self._complete_solution(converged=True))
@@ -201,6 +248,11 @@ class Solver:
 
     def _refresh(self) -> None:
         mapper = self._mapper
+        if self._localiser is not None:
+            fixes = self._localiser.fixes().items()
+            anchors = {robot: fix.anchor for robot, fix in fixes}
+            troubles = {robot: fix.trouble for robot, fix in fixes}
+            self.state = self.state._replace(anchors=anchors, troubles=troubles)
         if mapper is None:
             return
         health, before = mapper.backend.health(), self.state.health

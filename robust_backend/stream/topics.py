@@ -51,6 +51,8 @@ def inputs(settings: StreamConfig) -> list[Input]:
     }
     own = {"odom": ODOMETRY_TYPE, "odometry_edge": ODOMETRY_TYPE}
     own |= references | GRAPH_TYPES.get(settings.graph_type, {})
+    if settings.localize:
+        own["initialpose"] = REFERENCE_TYPES["pose_prior"]
     shared = dict.fromkeys(CLOSURE_ROLES, ODOMETRY_TYPE)
     if settings.use_fix or settings.use_imu:
         shared["tf_static"] = TRANSFORMS_TYPE

@@ -37,6 +37,7 @@ class Track:
     def __init__(self, settings: StreamConfig, source: str, tally: Tally) -> None:
         self.source = source
         self.keyframes: list[Keyframe] = []
+        self.forgotten = 0  # keyframes before those
         self.frames: list[Frames] = []
         self.archive = Archive(tally)
         self.newest: tuple[int, Pose] | None = None
@@ -54,6 +55,14 @@ class Track:
         self.keyframes.insert(index, keyframe)
         self.source = keyframe.source
         self.doubtful = False
+
+    def forget_all_but(self, count: int) -> list[Keyframe]:
+        """Keep only the newest keyframes, and the odometry since. Returns the others."""
+        older = self.keyframes[:-count]
+        del self.keyframes[:-count], self._stamps[:-count]
+        self.forgotten += len(older)
+        self.archive.forget_before(self._stamps[0])
+        return older
 
     def now(self) -> int | None:
         """The latest time at which the robot's pose is known."""

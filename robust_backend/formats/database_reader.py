@@ -1,0 +1,46 @@
+"""A database as a map to localise in. It is only read, so several nodes may share it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+
+from robust_backend.errors import InputError
+from robust_backend.formats.database_file import check_settings, read_contents, read_samples
+from robust_backend.stream.records import Keyframe, Record
+from robust_backend.stream.settings import StreamConfig
+from robust_backend.stream.status import OK, Status
+
+
+class ReadOnlyJournal:
+    """A journal that keeps nothing new."""
+
+    def __init__(self, settings: StreamConfig) -> None:
+        self.path = path = Path(settings.database).expanduser().resolve()
+        if not path.is_file():
+            raise InputError(f"{path}: there is no such map to localize in")
+        contents = read_contents(path)
+        if contents is None or not any(isinstance(each, Keyframe) for each in contents.log):
+            raise InputError(f"{path}: the database holds no map to localize in")
+        check_settings(path, contents, settings)
+        self._log = contents.log
+
+    def stored(self) -> Iterator[Record]:
+        log, self._log = self._log, []
+        yield from log
+        yield from read_samples(self.path)
+
+    def write(self, batch: Sequence[Record]) -> None:
+        pass
+
+    def rotate(self) -> Future[Path | None]:
+        kept: Future[Path | None] = Future()
+        kept.set_result(None)
+        return kept
+
+    def status(self) -> Status:
+        return Status(OK, "database", f"{self.path}, read only", {"path": str(self.path)})
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Tracking robots in a stored map that never changes."""

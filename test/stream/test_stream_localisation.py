@@ -1,0 +1,165 @@
+"""Tracking a robot in a stored map."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from stream_kit import TIGHT, Rig, at, circle, closure_on, constraint, odom, prior
+
+from robust_backend import InputError
+from robust_backend.formats.database import open_journal
+from robust_backend.geometry import between, compose
+from robust_backend.stream.poses import distance, to_space
+from robust_backend.stream.settings import StreamConfig
+from robust_backend.stream.status import OK, WARN
+
+LAP = 10 * np.pi  # seconds and metres
+LATER = 1000  # seconds from the mapping to the run
+ELSEWHERE = to_space((7, -3, 2))  # the new odometry's frame
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    path = tmp_path_factory.mktemp("map") / "map.db"
+    rig = Rig(open_journal(StreamConfig(database=str(path)))).drive(circle, 0, 40)
+    rig.receive("loop_closure", closure_on(circle, 1, 1 + LAP))
+    rig.close()
+    return path
+
+
+class Run:
+    """A robot on the mapped circle. `place` is how far round it really is."""
+
+    def __init__(self, path, place=5.0, **settings):
+        settings |= {"database": str(path), "localize": True}
+        self.rig = Rig(open_journal(StreamConfig(**settings)), **settings)
+        self.place, self.time = place, LATER
+
+    def drive(self, seconds, matches=True, shift=0.0):
+        for _ in range(2 * seconds):
+            self.place, self.time = self.place + 0.5, self.time + 0.5
+            reckoned = compose(ELSEWHERE, to_space(circle(1.01 * (self.time - LATER))))
+            self.rig.receive("odom", odom(self.time, reckoned))
+            if matches:
+                self.match(shift)
+        self.rig.solver.work()
+        assert not self.rig.solver.faults, self.rig.lines
+        return self
+
+    def match(self, shift=0.0):
+        old = round((self.place + shift) % LAP, 1)
+        seen = between(to_space(circle(old)), to_space(circle(self.place + shift)))
+        self.rig.receive("loop_closure", constraint(at(old), at(self.time), seen, 10 * TIGHT))
+
+    @property
+    def error(self):
+        return distance(self.rig.corrected().pose, to_space(circle(self.place)))
+
+    @property
+    def status(self):
+        return self.rig.status("map")
+
+
+def test_it_is_lost_until_three_matches_agree(stored):
+    run = Run(stored).drive(2, matches=False)
+    assert not run.rig.corrected().placed and run.status.level == WARN
+    assert "lost" in run.drive(1).status.message
+    assert run.drive(1).status.level == OK and run.rig.corrected().placed and run.error < 0.05
+    assert [each.values["status"] for each in run.rig.solver.events()] == [
+        *2 * ["pending"],
+        *2 * ["accepted"],
+    ]
+
+
+def test_it_rides_out_false_matches_and_a_short_look_alike(stored):
+    run, rng = Run(stored).drive(10), np.random.default_rng(0)
+    for _ in range(20):
+        run.match(rng.uniform(3, LAP - 3))
+        run.match(rng.uniform(3, LAP - 3))
+        assert run.drive(1).error < 0.05 and run.status.level == OK
+    assert run.drive(5, shift=9).error < 0.2 and "may be lost: 10 matches" in run.status.message
+    assert run.rig.corrected().covariance[0, 0] > 5**2
+    assert run.drive(5).error < 0.05 and run.status.level == OK
+
+
+def test_it_finds_itself_after_a_kidnapping(stored):
+    run = Run(stored).drive(10)
+    run.place += 12
+    assert run.drive(3).error > 5 and run.status.level == WARN
+    assert run.drive(5).error < 0.05 and run.status.level == OK
+
+
+@pytest.mark.parametrize("before_odometry", [False, True])
+def test_initialpose_places_it_and_matches_can_overrule_that(stored, before_odometry):
+    run = Run(stored).drive(0 if before_odometry else 2, matches=False)
+    rviz = np.diag([0.25, 0.25, 0, 0, 0, 0.07])
+    run.rig.receive("initialpose", prior(0, circle(run.place + 0.5 * before_odometry), rviz))
+    assert run.drive(1, matches=False).error < 0.05 and run.status.level == OK
+    run.rig.receive("initialpose", prior(0, circle(run.place + 9), rviz))
+    assert run.drive(1, matches=False).error > 5 and run.drive(2).error < 0.05
+
+
+def test_it_says_when_it_has_gone_long_without_matches(stored):
+    assert "for lack of matches" in Run(stored).drive(5).drive(120, matches=False).status.message
+
+
+def test_matches_may_come_late_by_id_and_either_way_round(stored):
+    run = Run(stored).drive(6, matches=False)
+    kept = run.rig.solver.solution().result
+    assert run.rig.keyframes[0].id == len(kept.ids)
+    for place, keyframe in enumerate(run.rig.keyframes[:3]):
+        truth = to_space(circle(5 + (keyframe.stamp - run.rig.keyframes[0].stamp) / 1e9 + 0.5))
+        seen = between(truth, tuple(kept.poses[10 + place]))
+        run.rig.receive("loop_closure", constraint(keyframe.id, 10 + place, seen, 10 * TIGHT))
+    assert run.drive(0).error < 0.1 and run.rig.corrected().placed
+
+
+def test_a_front_end_may_number_its_keyframes_from_zero_again(stored):
+    rig = Run(stored).rig
+    kept = rig.solver.work() and rig.solver.solution().result
+    for k in range(6):
+        step = between(to_space(circle(k + 9)), to_space(circle(k + 10)))
+        rig.receive("odometry_edge", constraint(k, k + 1, step, seconds=k + 1))
+        seen = between(tuple(kept.poses[k + 15]), to_space(circle(k + 10)))
+        rig.receive("loop_closure", constraint(k + 15, k + 1, seen))
+    rig.solver.work()
+    assert distance(rig.corrected().pose, to_space(circle(15))) < 0.01
+
+
+def test_priors_in_the_map_are_used(stored):
+    run = Run(stored, use_pose_prior=True).drive(3)
+    unsure = run.drive(20, matches=False).rig.corrected().covariance[0, 0]
+    position = np.diag([1e-4, 1e-4, 1e-4, 1e9, 1e9, 1e9])
+    run.rig.receive("pose_prior", prior(run.time, circle(run.place), position))
+    assert run.drive(0).error < 0.03 and run.rig.corrected().covariance[0, 0] < unsure / 10
+
+
+def test_the_map_and_its_file_never_change(stored):
+    before, runs = stored.read_bytes(), [Run(stored), Run(stored)]
+    first = runs[0].drive(0).rig.solver.solution().result.poses.copy()
+    for run in runs:
+        revision = run.drive(5).rig.solver.revision
+        run.rig.receive("vetoed_closure", constraint(at(1), at(1 + LAP), (0, 0, 0)))
+        assert np.array_equal(run.drive(5, shift=3).rig.solved().result.poses, first)
+        run.rig.reset()
+        assert run.drive(3).error < 0.05 and run.rig.solver.revision == revision
+        run.rig.close()
+    assert stored.read_bytes() == before and list(stored.parent.iterdir()) == [stored]
+
+
+def test_memory_stays_flat(stored):
+    run, sizes = Run(stored).drive(1100), []
+    tracemalloc.start()
+    for _ in range(3):
+        run.drive(1001).rig.solver.events()
+        sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert sizes[2] < 1.05 * sizes[1] and len(run.rig.keyframes) <= 2000 and run.error < 0.05
+
+
+def test_what_cannot_be_localised_in_is_refused(tmp_path):
+    with pytest.raises(InputError, match="needs the map's file"):
+        StreamConfig(localize=True)
+    with pytest.raises(InputError, match="no such map"):
+        open_journal(StreamConfig(localize=True, database=str(tmp_path / "typo.db")))
+    assert not list(tmp_path.iterdir())
