@@ -42,6 +42,7 @@
     # ---- Keeping the map ----
     persist: true           # write every accepted input to a database
     database: ""            # a file to resume. Empty makes a new one in ~/.ros/robust_backend
+    localize: false         # keep the map of `database` as it is, and only track the robot in it
     save_folder: ""         # for ~/save. Empty means ~/.ros/robust_backend
 
     # ---- Operating ----

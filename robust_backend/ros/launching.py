@@ -22,6 +22,7 @@ TOPICS = (
     *CLOSURE_ROLES,
     *REFERENCE_TYPES,
     *GRAPH_ROLES,
+    "initialpose",
     "/tf",
     "/tf_static",
 )

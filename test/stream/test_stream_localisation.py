@@ -1,14 +1,20 @@
 """Tracking a robot in a stored map."""
 
+import gc
+import json
 import tracemalloc
 
 import numpy as np
 import pytest
-from stream_kit import TIGHT, Rig, at, circle, closure_on, constraint, odom, prior
+from bag_kit import timed, write
+from stream_kit import TIGHT, Rig, at, circle, closure_on, constraint, ns, odom, prior
 
 from robust_backend import InputError
+from robust_backend.cli.main import main
 from robust_backend.formats.database import open_journal
 from robust_backend.geometry import between, compose
+from robust_backend.stream import ledger
+from robust_backend.stream.localisation import tracker
 from robust_backend.stream.poses import distance, to_space
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.status import OK, WARN
@@ -147,14 +153,33 @@ def test_the_map_and_its_file_never_change(stored):
     assert stored.read_bytes() == before and list(stored.parent.iterdir()) == [stored]
 
 
-def test_memory_stays_flat(stored):
-    run, sizes = Run(stored).drive(1100), []
+def test_memory_stays_flat(stored, monkeypatch):
+    monkeypatch.setattr(ledger, "_REMEMBERED", 40)
+    monkeypatch.setattr(tracker, "REMEMBERED", 40)
+    run, sizes = Run(stored).drive(50), []
     tracemalloc.start()
     for _ in range(3):
-        run.drive(1001).rig.solver.events()
+        run.drive(256).rig.solver.events()  # fills a block of the odometry's archive
+        gc.collect()
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[2] < 1.05 * sizes[1] and len(run.rig.keyframes) <= 2000 and run.error < 0.05
+    assert sizes[2] < sizes[1] + 30_000 and len(run.rig.keyframes) <= 80 and run.error < 0.05
+
+
+def test_replay_gives_the_path_in_the_stored_map(stored, tmp_path):
+    run, messages, before = Run(stored), [], stored.read_bytes()
+    run.rig.receive = lambda role, message: messages.append(
+        timed(role, message, ns(run.time) + len(messages))
+    )
+    run.drive(10).match(shift=9)
+    settings = ["--set", "localize=true", "--set", f"database={stored}"]
+    bag, out = write(tmp_path / "bag", messages), tmp_path / "out"
+    assert main(["replay", str(bag), "--out", str(out), *settings]) == 0
+    stamps, *position = np.loadtxt(out / "trajectory.tum")[3:, :3].T
+    truth = [circle(5 + stamp - ns(LATER) / 1e9)[:2] for stamp in stamps]
+    assert len(truth) > 5 and np.transpose(position) == pytest.approx(np.array(truth), abs=0.05)
+    assert json.loads((out / "summary.json").read_text())["rejected"] == 1
+    assert stored.read_bytes() == before
 
 
 def test_what_cannot_be_localised_in_is_refused(tmp_path):
