@@ -79,15 +79,14 @@ class Backend:
         self._dof, self._width = (3, 3) if dimension == 2 else (6, 7)
         store = Store(2 if self._planar else self.dimension, config, not odometry_scale_known)
         self._history = History(store, self.dimension)
-        self._retired = self._history.retired
         self._adopt(Schedule(store), Readout(store, self.dimension))
         self._edges = 0
         self._next_look = coverage.FIRST_LOOK  # the poses at which to look for some to retire
         self._odometry_scale_known = odometry_scale_known
-        self._add_edge = direct(add_edge, store.tables, 0, 0, 0)
 
     def _adopt(self, schedule: Schedule, readout: Readout) -> None:
-        self._schedule, self._readout = schedule, readout
+        self._schedule, self._readout, self._retired = schedule, readout, self._history.retired
+        self._add_edge = direct(add_edge, schedule.store.tables, 0, 0, 0)
         self._store, self._solver = schedule.store, schedule.store.solver
         self._rows = {pose_id: row for row, pose_id in enumerate(readout.ids) if row != WORLD}
         incoming = self._store.incoming
@@ -105,6 +104,15 @@ class Backend:
             "a Backend holds compiled state, and cannot be copied or pickled; "
             "its graph() and snapshot() can"
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For the database's checkpoints. It suits only this very code, so users get no pickle."""
+        derived = ("_retired", "_add_edge", "_store", "_solver", "_rows", "_staged")
+        return {name: value for name, value in vars(self).items() if name not in derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._adopt(self._schedule, self._readout)
 
     @_allocates
     def add_pose(self, pose_id: int, pose: ArrayLike) -> None:

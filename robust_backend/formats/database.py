@@ -24,14 +24,19 @@ from robust_backend.stream.tally import Log, no_log
 __all__ = ["default_folder", "is_database", "open_journal", "solve_database"]
 
 
-def open_journal(settings: StreamConfig, log: Log | None = None) -> Journal | None:
-    """The journal that the settings ask for. `InputError` says why a named file is refused."""
+def open_journal(
+    settings: StreamConfig, log: Log | None = None, config: Config | None = None
+) -> Journal | None:
+    """The journal that the settings ask for. `InputError` says why a named file is refused.
+
+    It resumes from a checkpoint only if that was made under `config`.
+    """
     from robust_backend.formats.database_writer import DatabaseJournal  # needs POSIX locks
 
     if settings.localize:
-        return ReadOnlyJournal(settings)
+        return ReadOnlyJournal(settings, config)
     if settings.persist:
-        return DatabaseJournal(settings, log or no_log)
+        return DatabaseJournal(settings, log or no_log, config)
     if settings.database and log is not None:
         log("warning", f"persist is false, so {settings.database} is neither read nor written")
     return None

@@ -1,8 +1,10 @@
-"""The database's format, version 1, and reading it.
+"""The database's format, version 2, and reading it.
 
 `records` holds the stream's log, a JSON object for each record with a CRC-32 of it. `samples`
 holds the odometry between keyframes, packed and compressed. `settings` holds what the log cannot
-be read without, and a mark of its latest writer. Every later release must open this.
+be read without, and a mark of its latest writer. Every later release must open these.
+
+Version 2 adds an index of the samples, and a checkpoint (see `database_checkpoint`).
 """
 
 from __future__ import annotations
@@ -22,17 +24,23 @@ from robust_backend.stream.names import Name
 from robust_backend.stream.records import Record
 from robust_backend.stream.settings import StreamConfig
 
-FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"RBkd", "big")
-SCHEMA = (
+_VERSION_1 = (
     f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "CREATE TABLE records (sequence INTEGER PRIMARY KEY, type TEXT NOT NULL,"
     " fields TEXT NOT NULL, checksum INTEGER NOT NULL)",
     "CREATE TABLE samples (sequence INTEGER PRIMARY KEY, robot INTEGER NOT NULL,"
     " data BLOB NOT NULL)",
 )
+_VERSION_2 = (
+    "CREATE INDEX samples_by_robot ON samples (robot)",
+    "CREATE TABLE chunks (digest TEXT PRIMARY KEY, data BLOB NOT NULL)",
+    "CREATE TABLE checkpoint (manifest TEXT NOT NULL, checksum INTEGER NOT NULL)",
+)
+MIGRATIONS = (_VERSION_1, _VERSION_2)
+"""The statements that lead to each version from the one before. An empty file is of version 0."""
+FORMAT_VERSION = len(MIGRATIONS)
 STORED_SETTINGS = ("dimension", "robots", "map_frame")
 DAMAGE = (sqlite3.Error, zlib.error, ValueError, KeyError, TypeError, AttributeError)
 """What reading a damaged file may raise."""
@@ -79,41 +87,58 @@ def encode(record: Record) -> tuple[str, str, int]:
 def read_contents(path: Path) -> Contents | None:
     """Check a whole file, without changing it, and read its log. None if nothing is in it yet."""
     with reading(path) as connection:
-        if path.stat().st_size and not is_database(path):
-            raise ValueError("it is no SQLite file")
-        application, version, tables = (
-            connection.execute(query).fetchone()[0]
-            for query in (
-                "PRAGMA application_id",
-                "PRAGMA user_version",
-                "SELECT count(*) FROM sqlite_master",
-            )
-        )
-        if application == version == tables == 0:
+        if not checked_version(connection, path):
             return None
-        if application != APPLICATION_ID:
-            raise InputError(f"{path}: not a robust_backend database; a ROS 2 bag is for `replay`")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path}: its format, version {version}, is newer than this release's, "
-                f"{FORMAT_VERSION}; upgrade robust_backend"
-            )
-        pages, page_size = (
-            connection.execute(f"PRAGMA {name}").fetchone()[0]
-            for name in ("page_count", "page_size")
-        )
-        if path.stat().st_size < pages * page_size and not wal_of(path.resolve()).exists():
-            raise ValueError("it is cut short")
         (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise ValueError(" ".join(verdict.split()))
-        settings, log = read_settings(connection), []
-        rows = connection.execute("SELECT * FROM records ORDER BY sequence")
-        for number, (sequence, *columns) in enumerate(rows, 1):
-            if sequence != number:
-                raise ValueError(f"record {number} is missing")
-            log.append(decode(*columns))
-        return Contents(settings, log)
+        return Contents(read_settings(connection), read_log(connection))
+
+
+def checked_version(connection: sqlite3.Connection, path: Path) -> int:
+    """The format of a file that is ours, and has its full length. 0 if nothing is in it yet."""
+    if path.stat().st_size and not is_database(path):
+        raise ValueError("it is no SQLite file")
+    application, version, tables, pages, page_size = (
+        connection.execute(query).fetchone()[0]
+        for query in (
+            "PRAGMA application_id",
+            "PRAGMA user_version",
+            "SELECT count(*) FROM sqlite_master",
+            "PRAGMA page_count",
+            "PRAGMA page_size",
+        )
+    )
+    if application == version == tables == 0:
+        return 0
+    if application != APPLICATION_ID:
+        raise InputError(f"{path}: not a robust_backend database; a ROS 2 bag is for `replay`")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: its format, version {version}, is newer than this release's, "
+            f"{FORMAT_VERSION}; upgrade robust_backend"
+        )
+    if version < 1:
+        raise ValueError("its version is lost")
+    if path.stat().st_size < pages * page_size and not wal_of(path.resolve()).exists():
+        raise ValueError("it is cut short")
+    return int(version)
+
+
+def read_log(connection: sqlite3.Connection, after: int = 0, most: int = -1) -> list[Record]:
+    """The records that follow the first so many."""
+    return [decode(*row) for row in read_rows(connection, after, most)]
+
+
+def read_rows(connection: sqlite3.Connection, after: int, most: int) -> Iterator[tuple]:
+    """The same, checked but not decoded."""
+    query = "SELECT * FROM records WHERE sequence > ? ORDER BY sequence LIMIT ?"
+    for number, row in enumerate(connection.execute(query, (after, most)), after + 1):
+        if row[0] != number:
+            raise ValueError(f"record {number} is missing")
+        if zlib.crc32(row[2].encode()) != row[3]:
+            raise ValueError("a record is damaged")
+        yield row[1:]
 
 
 def read_settings(connection: sqlite3.Connection) -> StreamConfig:

@@ -9,16 +9,16 @@ import shutil
 import sqlite3
 import time
 import uuid
-from collections.abc import Iterable
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from robust_backend.errors import InputError
-from robust_backend.formats.database_file import SCHEMA, STORED_SETTINGS, wal_of
+from robust_backend.formats.database_file import MIGRATIONS, STORED_SETTINGS, wal_of
 from robust_backend.formats.text import scratch_folder
 from robust_backend.stream.settings import StreamConfig
 
-_CHECKPOINT_PERIOD = 2.0  # seconds: what a power cut, or a copy of the main file alone, can lose
+_MERGE_PERIOD = 2.0  # seconds: what a power cut, or a copy of the main file alone, can lose
 _HEADER_BYTES = 100  # SQLite's, which count the pages and the changes
 _SETTINGS_END = 2 * 4096  # the first table is on the second page
 
@@ -34,7 +34,7 @@ class DatabaseFile:
         self.path = path
         self._settings = settings
         self._connection: sqlite3.Connection | None = None
-        self._checkpointed = 0.0
+        self._merged = 0.0
         self._writer = uuid.uuid4().hex
         self._main = os.open(path, os.O_RDWR | os.O_CREAT | (os.O_EXCL * must_be_new), 0o644)
         try:
@@ -70,18 +70,24 @@ class DatabaseFile:
             self._mark = self._writer.encode()
         return False
 
-    def append(self, rows: Iterable[tuple], samples: Iterable[tuple[int, bytes]]) -> None:
-        """Commit all of these or none."""
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """The first brings the file to the present format, in a transaction of its own."""
         connection = self._connection = self._connection or self._connect()
         with connection:
             connection.execute("BEGIN")
+            yield connection
+
+    def append(self, rows: Iterable[tuple], samples: Iterable[tuple[int, bytes]]) -> None:
+        """Commit all of these or none."""
+        with self.transaction() as connection:
             connection.executemany("INSERT INTO records VALUES (NULL, ?, ?, ?)", rows)
             connection.executemany("INSERT INTO samples VALUES (NULL, ?, ?)", samples)
 
-    def checkpoint(self) -> None:
+    def merge_wal(self) -> None:
         """Now and then, move the write-ahead log into the file. A failure loses nothing."""
-        if self._connection and time.monotonic() - self._checkpointed > _CHECKPOINT_PERIOD:
-            self._checkpointed = time.monotonic()
+        if self._connection and time.monotonic() - self._merged > _MERGE_PERIOD:
+            self._merged = time.monotonic()
             with suppress(sqlite3.Error):
                 self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
             self.is_overwritten()  # notes what the file now holds
@@ -151,8 +157,9 @@ class DatabaseFile:
             connection.execute("PRAGMA synchronous = NORMAL")
             with connection:
                 connection.execute("BEGIN")
-                if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-                    for statement in SCHEMA:
+                (version,) = connection.execute("PRAGMA user_version").fetchone()
+                for reached, statements in enumerate(MIGRATIONS[version:], version + 1):
+                    for statement in (*statements, f"PRAGMA user_version = {reached}"):
                         connection.execute(statement)
                 connection.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", values)
         except sqlite3.Error:

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
+from robust_backend.config import Config
 from robust_backend.errors import InputError
-from robust_backend.formats.database_file import check_settings, read_contents, read_samples
+from robust_backend.formats.database_resuming import Stored
+from robust_backend.stream.checkpoints import Resumption
 from robust_backend.stream.records import Keyframe, Record
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.status import OK, Status
@@ -16,20 +18,22 @@ from robust_backend.stream.status import OK, Status
 class ReadOnlyJournal:
     """A journal that keeps nothing new."""
 
-    def __init__(self, settings: StreamConfig) -> None:
+    def __init__(self, settings: StreamConfig, config: Config | None) -> None:
         self.path = path = Path(settings.database).expanduser().resolve()
         if not path.is_file():
             raise InputError(f"{path}: there is no such map to localize in")
-        contents = read_contents(path)
-        if contents is None or not any(isinstance(each, Keyframe) for each in contents.log):
+        self._stored = stored = Stored(path, settings, config)
+        if not stored.covered and not any(isinstance(each, Keyframe) for each in stored.log):
             raise InputError(f"{path}: the database holds no map to localize in")
-        check_settings(path, contents, settings)
-        self._log = contents.log
+
+    def resumption(self) -> Resumption | None:
+        return self._stored.resumption(lambda: self.path)
 
     def stored(self) -> Iterator[Record]:
-        log, self._log = self._log, []
-        yield from log
-        yield from read_samples(self.path)
+        return self._stored.records()
+
+    def keeper(self) -> None:
+        return None
 
     def write(self, batch: Sequence[Record]) -> None:
         pass

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-import pickle
+import sqlite3
 import tempfile
 import time
 import zlib
@@ -13,11 +13,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from robust_backend.formats.database_file import decode_samples, default_folder, encode
+from robust_backend.errors import InputError
+from robust_backend.formats.database_backup import Backup
+from robust_backend.formats.database_checkpoint import CheckpointWriter, Draft
+from robust_backend.formats.database_file import (
+    DamagedError,
+    decode_samples,
+    default_folder,
+    encode,
+)
 from robust_backend.formats.database_handle import DatabaseFile
+from robust_backend.formats.database_resuming import Stored
 from robust_backend.formats.text import unused_path
 from robust_backend.stream.records import SAMPLE, Record, Samples
-from robust_backend.stream.repair import repaired_samples
+from robust_backend.stream.repair import repaired_log, repaired_samples
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.tally import Log
 
@@ -36,11 +45,14 @@ class GraphStore:
         self.inbox: deque[Sequence[Record]] = deque()
         self.file: DatabaseFile | None = None
         self.error: str | None = None
+        self.checkpoints = CheckpointWriter(set())
         self._settings = settings
         self._log = log
         self._name = name
         self._keeps_name = name is not None
-        self._history: list[bytes] = []  # pickled, which halves its size
+        self._backup = Backup()
+        self._is_damaged = False  # in the records that the checkpoint covers
+        self._has_every_record = True  # without which no checkpoint fits the file
         self._rows: list[tuple] = []
         self._samples: list[tuple[int, bytes]] = []
         self._sample_bytes = 0
@@ -59,16 +71,19 @@ class GraphStore:
         self._notice = (time.monotonic() + seconds, text)
         self._log("warning", text)
 
-    def resume(self, file: DatabaseFile, log: Sequence[Record]) -> None:
-        """Carry on in a file that holds this log."""
-        self._history, self.file = [pickle.dumps(log)], file
+    def resume(self, file: DatabaseFile, stored: Stored) -> None:
+        """Carry on in a file that holds this."""
+        self.file, self.checkpoints = file, CheckpointWriter(stored.digests)
+        self._backup = Backup(unread=stored.covered)
+        self._backup.add(stored.log)
 
     def release_name(self) -> None:
         """From the next flush on, the name is free for another graph."""
         self._keeps_name = False
 
-    def flush(self) -> None:
-        """Bring the file up to date, or set `error`."""
+    def flush(self, spare_seconds: float) -> None:
+        """Bring the file up to date, or set `error`. A checkpoint may take the spare time."""
+        draft = self.checkpoints.pending  # whose records are in the inbox by now
         try:
             self._encode()
             self._leave_if_overwritten()
@@ -84,6 +99,8 @@ class GraphStore:
             if self.error is not None:
                 self._log("info", "the database is being written again")
             self.error = None
+            self._write_checkpoint(draft, spare_seconds)
+            self._fetch_backup()
 
     def rescue(self) -> Path | None:
         """Write the whole graph wherever there is room, and say where."""
@@ -95,6 +112,26 @@ class GraphStore:
     def close(self) -> None:
         if self.file is not None:
             self.file.close()
+
+    def _write_checkpoint(self, draft: Draft | None, seconds: float) -> None:
+        if draft is not None and self.file is not None and self._has_every_record:
+            with suppress(sqlite3.Error, OSError, MemoryError):  # without it, a resume is slower
+                self.checkpoints.write(self.file, draft, seconds)
+
+    def _fetch_backup(self) -> None:
+        if self._backup.is_whole or self._is_damaged or not (self.file and self._has_every_record):
+            return
+        try:
+            self._backup.fetch(self.file.path)
+        except DamagedError:
+            self._is_damaged = self.file.is_in_place() and not self.file.is_overwritten()
+            if self._is_damaged:
+                self.warn(
+                    f"older records of {self.file.path} are damaged. The map is whole, but after "
+                    "an upgrade or a change of settings only what is intact resumes: call ~/save"
+                )
+        except (InputError, OSError, MemoryError):
+            return  # to be tried again
 
     def _encode(self) -> None:
         """A batch leaves the inbox only once it has been encoded."""
@@ -109,7 +146,7 @@ class GraphStore:
         blocks = [(robot, zlib.compress(data[start:], 1)) for robot, data in samples.items()]
         rows, samples_so_far = self._rows + list(map(encode, log)), self._samples + blocks
         if log:
-            self._history.append(pickle.dumps(log))
+            self._backup.add(log)
         self._rows, self._samples = rows, samples_so_far
         self._sample_bytes += sum(len(data[start:]) for data in samples.values())
         for _ in batches:
@@ -120,7 +157,10 @@ class GraphStore:
         lost = self.file
         if lost is None or not lost.is_overwritten():
             return
-        log = [record for batch in self._history for record in pickle.loads(batch)]
+        log = self._backup.records()
+        if not self._backup.is_whole:
+            log, self._has_every_record = repaired_log(log), False
+        self.checkpoints.forget_chunks()
         samples = repaired_samples((decode_samples(*row) for row in self._samples), log)
         blocks = [(robot, zlib.compress(data, 1)) for robot, data in samples]
         self._rows, self._samples, self.file = list(map(encode, log)), blocks, None
@@ -128,7 +168,10 @@ class GraphStore:
         lost.close()
         if emptied:
             lost.path.unlink()
-        self.warn(f"{lost.path} was overwritten; the map is written again", _NOTICE_SECONDS)
+        if self._has_every_record:
+            self.warn(f"{lost.path} was overwritten; the map is written again", _NOTICE_SECONDS)
+        else:
+            self.warn(f"{lost.path} was overwritten before all of it was read: call ~/save")
 
     def _place_file(self) -> None:
         """Make the file, write it again if it has gone, and move it off a name that is released."""
@@ -162,7 +205,7 @@ class GraphStore:
         if self.unwritten:
             self.file.append(self._rows, self._samples)
             self._rows, self._samples, self._sample_bytes = [], [], 0
-        self.file.checkpoint()
+        self.file.merge_wal()
 
     def _write_whole(self, path: Path) -> Path:
         self._encode()

@@ -5,43 +5,41 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
+from robust_backend.config import Config
 from robust_backend.errors import BackendError, InputError
-from robust_backend.formats.database_file import (
-    DamagedError,
-    check_settings,
-    read_contents,
-    read_samples,
-    wal_of,
-)
+from robust_backend.formats.database_file import DamagedError, check_settings, wal_of
 from robust_backend.formats.database_handle import DatabaseFile
+from robust_backend.formats.database_resuming import Stored
 from robust_backend.formats.database_salvage import salvage_beside
 from robust_backend.formats.database_store import GraphStore
+from robust_backend.stream.checkpoints import Keep, Resumption
 from robust_backend.stream.records import Record
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.status import ERROR, OK, WARN, Status
 from robust_backend.stream.tally import Log
 
 _COMMIT_PERIOD = 0.2  # seconds
+_CLOSING_SECONDS = 2.0  # for a checkpoint that is not yet written
 
 
 class DatabaseJournal:
     """The pipeline's journal. It has a store for each graph that is not yet wholly on disk."""
 
-    def __init__(self, settings: StreamConfig, log: Log) -> None:
+    def __init__(self, settings: StreamConfig, log: Log, config: Config | None) -> None:
         self._settings = settings
         self._log = log
         self._name: Path | None = None
-        self._stored: list[Record] | None = None
+        self._stored: Stored | None = None
         self._is_empty = True
         self._closing = threading.Event()
         # Oldest first. The last is the current graph's.
-        self._stores = deque([self._resume() if settings.database else self._new_store()])
+        self._stores = deque([self._resume(config) if settings.database else self._new_store()])
         self._rotations: deque[tuple[GraphStore, Future[Path | None]]] = deque()
         self._thread = threading.Thread(target=self._run, name="database", daemon=True)
         self._thread.start()
@@ -51,12 +49,16 @@ class DatabaseJournal:
         """The current graph's file, once there is one."""
         return _path_of(self._stores[-1])
 
-    def stored(self) -> Iterator[Record]:
-        """What an earlier run left. It can be read once."""
-        log, self._stored = self._stored, None
-        if log is not None and self._name is not None:
-            yield from log
-            yield from read_samples(self._name)
+    def resumption(self) -> Resumption | None:
+        """The checkpoint that an earlier run left. It can be read once."""
+        return self._stored.resumption(partial(_path_of, self._stores[0])) if self._stored else None
+
+    def stored(self) -> Iterable[Record]:
+        """What else it left. It can be read once."""
+        return self._stored.records() if self._stored else ()
+
+    def keeper(self) -> Keep:
+        return self._stores[-1].checkpoints.keep
 
     def write(self, batch: Sequence[Record]) -> None:
         """Queue records that belong together."""
@@ -96,7 +98,7 @@ class DatabaseJournal:
             return
         self._closing.set()
         self._thread.join()
-        self._flush()
+        self._flush(_CLOSING_SECONDS)
         failures = [_rescue(store) for store in self._stores if store.error]
         for store in self._stores:
             store.close()
@@ -106,7 +108,7 @@ class DatabaseJournal:
     def _new_store(self) -> GraphStore:
         return GraphStore(self._settings, self._log, self._name)
 
-    def _resume(self) -> GraphStore:
+    def _resume(self, config: Config | None) -> GraphStore:
         """Open the named file. A damaged one is left alone, and what is intact takes its place."""
         named = path = Path(self._settings.database).expanduser().resolve()
         while True:
@@ -115,7 +117,7 @@ class DatabaseJournal:
                     file = DatabaseFile(path, self._settings, must_be_new=False)
                     stack.callback(file.close)
                     try:
-                        self._stored = self._read_log(path)
+                        self._stored = stored = Stored(path, self._settings, config)
                     except DamagedError:
                         path = salvage_beside(path, partial(check_settings, wanted=self._settings))
                         continue
@@ -124,31 +126,23 @@ class DatabaseJournal:
             except OSError as error:
                 message = f"{path}: cannot be used as a database: {error.strerror}"
                 raise InputError(message) from None
-        self._name, self._is_empty = path, not self._stored
+        self._name, self._is_empty = path, not (stored.log or stored.covered)
         store = self._new_store()
-        store.resume(file, self._stored or ())
+        store.resume(file, stored)
         self._log("info", f"database: {path}")
         if path != named:
             store.warn(f"{named} is damaged and was left alone; what was intact is in {path}")
         return store
 
-    def _read_log(self, path: Path) -> list[Record] | None:
-        contents = read_contents(path)
-        if contents is None:
-            return None
-        check_settings(path, contents, self._settings)
-        deque(read_samples(path), maxlen=0)  # finds damage before anything is written
-        return contents.log
-
     def _run(self) -> None:
         while not self._closing.wait(_COMMIT_PERIOD):
-            self._flush()
+            self._flush(_COMMIT_PERIOD / 2)
 
-    def _flush(self) -> None:
+    def _flush(self, spare_seconds: float) -> None:
         rotations = [self._rotations.popleft() for _ in range(len(self._rotations))]
         stores = list(self._stores.copy())
         for store in stores:
-            store.flush()
+            store.flush(spare_seconds)
         for store in stores[:-1]:
             if store.error is not None:
                 break

@@ -53,7 +53,7 @@ def replay(
         times = (track.now() or 0 for track in pipeline.intake.ledger.tracks)
         return "/clock" in topics or max(times) < LONGEST_UPTIME
 
-    journal = ReadOnlyJournal(wiring.settings) if wiring.settings.localize else None
+    journal = ReadOnlyJournal(wiring.settings, config) if wiring.settings.localize else None
     pipeline: Pipeline = Pipeline(
         wiring.settings, config, journal, on_graph_end=solutions.append, simulated=simulated
     )

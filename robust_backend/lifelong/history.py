@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pickle import PickleBuffer
+
 import numpy as np
 
 from robust_backend.geometry import arrays
@@ -19,6 +21,9 @@ class Table:
 
     def __init__(self, fields: list[tuple]) -> None:
         self.dtype, self.data = np.dtype(fields), bytearray()
+
+    def __getstate__(self) -> dict:
+        return vars(self) | {"data": PickleBuffer(self.data)}  # which spares a copy
 
     def __len__(self) -> int:
         return len(self.data) // self.dtype.itemsize
@@ -77,6 +82,14 @@ class History:
         self.kept_serials, self.kept_rows = np.zeros(0, int), np.zeros(0, int)
         self.shift = 0  # from the caller's row to the store's, for the edges that came since
         self.permanent = np.zeros(0, bool)  # do retired poses or summaries hang from it?
+
+    def __getstate__(self) -> dict:
+        return vars(self) | {"retired": None}
+
+    def __setstate__(self, state: dict) -> None:
+        poses = state["poses"].rows
+        serials = np.flatnonzero(poses["anchor"] != np.arange(len(poses)))
+        vars(self).update(state, retired=dict(zip(poses["id"][serials].tolist(), serials.tolist())))
 
     def serials(self, store: Store) -> np.ndarray:
         """For each of the store's poses."""

@@ -47,6 +47,12 @@ class Schedule:
         new._waited, new._solved = self._waited.copy(), store.totals["judged"]
         return new
 
+    def __getstate__(self) -> dict:
+        return vars(self) | {"_judge": None}
+
+    def __setstate__(self, state: dict) -> None:
+        vars(self).update(state, _judge=direct(gate.judge, state["store"].tables, True))
+
     @property
     def rivals(self) -> list[Rival]:
         """The other maps that scored nearly as well, when they were last tried."""

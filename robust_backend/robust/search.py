@@ -55,6 +55,9 @@ class Search:
         new._overhead = self._overhead
         return new
 
+    def __getstate__(self) -> dict:
+        return vars(self) | {"_fitted": None}
+
     def allow_work(self) -> None:
         """Set the deadline of a search that begins now."""
         fixed, each = LONGEST_SEARCH

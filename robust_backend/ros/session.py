@@ -55,7 +55,7 @@ class Session:
             self.pipeline = pipeline = Pipeline(
                 stream,
                 parameters.get(Config),
-                journal=open_journal(stream, log),
+                journal=open_journal(stream, log, parameters.get(Config)),
                 log=log,
                 on_graph_end=self._end_graph,
                 simulated=self._is_simulated,

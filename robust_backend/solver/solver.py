@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from robust_backend.geometry import arrays
@@ -14,6 +16,10 @@ RIGID = 1e20  # information that fixes a pose
 # Numbers in the first pool of fronts. numpy asks for huge pages, and only those in use cost memory.
 FRONTS = 2**26
 ITERATIONS = 8  # the most that one incremental update takes
+_EDGE_INPUTS = ("source", "target", "form", "measurement", "arm", "whitener", "weight")
+_COUNTERS = ("work", "unit")  # that outlast a factorisation
+
+Columns = dict[str, np.ndarray]
 
 
 def grown(table: np.ndarray, rows: int) -> np.ndarray:
@@ -76,19 +82,40 @@ class Solver:
         `edges` and `parent_edges` are in its own rows. It has yet to be factorised.
         """
         new, segments = Solver(self.dimension), self.segments.copy()
-        new.reserve(len(kept), len(edges), len(segments))
-        new.tally["poses"], new.tally["edges"] = len(kept), len(edges)
-        new.tally["segments"] = len(segments)
-        new.tally["work"], new.tally["unit"] = self.tally["work"], self.tally["unit"]
         segments["root"] = np.searchsorted(kept, segments["root"])
-        new.segments[:], poses = segments, new.poses
-        poses["point"], poses["parent_edge"] = points, parent_edges
-        poses["segment"], poses["base"] = self.poses["segment"][kept], np.arange(len(kept))
-        poses["clique"] = poses["first_end"] = new.edges["clique"] = NONE
-        for name in ("source", "target", "form", "measurement", "arm", "whitener"):
-            new.edges[name] = edges[name]
-        new.set_weights(np.arange(len(edges)), edges["weight"])
+        poses = {
+            "point": points,
+            "parent_edge": parent_edges,
+            "segment": self.poses["segment"][kept],
+        }
+        new._fill(poses, {name: edges[name] for name in _EDGE_INPUTS}, segments, self.tally)
         return new
+
+    def __getstate__(self) -> tuple:
+        """Without the factorisation, which is far larger and soon made again."""
+        poses = {name: self.poses[name].copy() for name in ("point", "parent_edge", "segment")}
+        edges = {name: self.edges[name].copy() for name in _EDGE_INPUTS}
+        counters = {name: float(self.tally[name]) for name in _COUNTERS}
+        return self.dimension, poses, edges, self.segments, counters
+
+    def __setstate__(self, state: tuple) -> None:
+        Solver.__init__(self, state[0])
+        self._fill(*state[1:])
+        self.factorise()
+        self.tally["work"] = state[-1]["work"]
+
+    def _fill(self, poses: Columns, edges: Columns, segments: np.ndarray, counters: Any) -> None:
+        counts = len(poses["point"]), len(edges["weight"]), len(segments)
+        self.reserve(*counts)
+        self.tally["poses"], self.tally["edges"], self.tally["segments"] = counts
+        for name in _COUNTERS:
+            self.tally[name] = counters[name]
+        for table, columns in ((self.poses, poses), (self.edges, edges)):
+            for name, column in columns.items():
+                table[name] = column
+        self.segments[:], self.poses["base"] = segments, np.arange(counts[0])
+        self.poses["clique"] = self.poses["first_end"] = self.edges["clique"] = NONE
+        self.set_weights(np.arange(counts[1]), edges["weight"])
 
     def parents(self) -> np.ndarray:
         """For each pose, the one whose odometry created it, or NONE."""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import sqlite3
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 
+from robust_backend.errors import InputError
 from robust_backend.stream.poses import Pose, interpolate
 from robust_backend.stream.records import SAMPLE
 from robust_backend.stream.tally import Tally
@@ -24,6 +26,7 @@ class Archive:
     """
 
     def __init__(self, tally: Tally) -> None:
+        self.earlier: Callable[[int], bytes] | None = None  # samples around a time before these
         self._tally = tally
         self._block = bytearray()
         self._store: sqlite3.Connection | None = None
@@ -81,18 +84,17 @@ class Archive:
             self._count(error)
 
     def _load_block(self, stamp: int) -> bytes:
-        if self._store is None:
-            return b""
         query = "SELECT samples FROM blocks WHERE first <= ? ORDER BY first DESC LIMIT 1"
         try:
-            row = self._store.execute(query, (stamp,)).fetchone()
-        except sqlite3.Error as error:
+            if self._store and (row := self._store.execute(query, (stamp,)).fetchone()):
+                return row[0]
+            return self.earlier(stamp) if self.earlier else b""
+        except (sqlite3.Error, InputError) as error:
             self._count(error)
             return b""
-        return row[0] if row else b""
 
-    def _count(self, error: sqlite3.Error) -> None:
+    def _count(self, error: Exception) -> None:
         self._tally.count(
             "odometry history lost: late closures are placed between keyframes instead",
-            f"temporary file: {error}",
+            f"temporary file: {error}" if isinstance(error, sqlite3.Error) else str(error),
         )

@@ -37,18 +37,23 @@ class Intake:
         self._keyframers = [Keyframer(self.ledger, robot) for robot in range(len(sources))]
         self._graphs = GraphIntake(self.ledger, self.closures, self._add_edge)
 
-    def restore(self, stored: Iterable[Record]) -> Iterator[Record]:
-        """Rebuild the state from a log, passing each record on."""
+    def restore(self, stored: Iterable[Record], covered: Iterable[Record] = ()) -> Iterator[Record]:
+        """Rebuild the state from a log, passing each record on but those of a checkpoint."""
+        for record in covered:
+            self._follow(record)
         for record in stored:
-            self.ledger.note(record)
-            if isinstance(record, records.Samples):
-                self._keyframers[record.robot].restore(record)
-            elif isinstance(record, records.Waiting | records.Released):
-                self.closures.restore(record)
+            self._follow(record)
             yield record
         for keyframer in self._keyframers:
             keyframer.resume()
         self.closures.retry(list(self.closures.room.items))
+
+    def _follow(self, record: Record) -> None:
+        self.ledger.note(record)
+        if isinstance(record, records.Samples):
+            self._keyframers[record.robot].restore(record)
+        elif isinstance(record, records.Waiting | records.Released):
+            self.closures.restore(record)
 
     def receive(self, role: str, message: Any, robot: int) -> bool:
         """Take a message. True if it is `odom` that gives the robot a newer pose."""

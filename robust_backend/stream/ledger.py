@@ -22,6 +22,15 @@ def pair(first: int, second: int) -> tuple[int, int]:
     return (first, second) if first < second else (second, first)
 
 
+def reference_key(
+    record: records.Gravity | records.PositionPrior | records.PosePrior,
+) -> tuple[str, int]:
+    """The input that a reference came by, and its keyframe."""
+    if isinstance(record, records.Gravity):
+        return "imu", record.id
+    return "fix" if getattr(record, "gnss", False) else "pose_prior", record.id
+
+
 class Ledger:
     """Keyframes, links and references so far, and the records not yet handed on.
 
@@ -57,10 +66,7 @@ class Ledger:
             case records.Samples():
                 self.tracks[record.robot].archive.extend(record.data)
             case records.Keyframe():
-                self.keyframes[record.id] = record
-                self.tracks[record.robot].add_keyframe(record)
-                if self.stored and len(self.tracks[record.robot].keyframes) > 2 * _REMEMBERED:
-                    self._forget(self.tracks[record.robot])
+                self.add_keyframe(record)
             case records.Odometry():
                 # Only a segment's first edge is kept whole: it shows a front-end starting over.
                 first = record.from_id in self.keyframes and self.keyframes[record.from_id].starts
@@ -73,14 +79,17 @@ class Ledger:
                 self.tracks[record.robot].clock.steps.append(record)
             case records.Doubt():
                 self.tracks[record.robot].doubtful = True
-            case records.Gravity():
-                self.references["imu", record.id] += 1
-            case records.PositionPrior(gnss=True):
-                self.references["fix", record.id] += 1
-            case records.PositionPrior() | records.PosePrior():
-                self.references["pose_prior", record.id] += 1
+            case records.Gravity() | records.PositionPrior() | records.PosePrior():
+                self.references[reference_key(record)] += 1
             case records.Datum():
                 self.datum = record
+
+    def add_keyframe(self, keyframe: records.Keyframe) -> None:
+        track = self.tracks[keyframe.robot]
+        self.keyframes[keyframe.id] = keyframe
+        track.add_keyframe(keyframe)
+        if self.stored and len(track.keyframes) > 2 * _REMEMBERED:
+            self._forget(track)
 
     def _forget(self, track: Track) -> None:
         for keyframe in track.forget_all_but(_REMEMBERED):

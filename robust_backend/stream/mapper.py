@@ -6,7 +6,7 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -59,9 +59,18 @@ class Mapper:
         self._clocks, self._locations = whereabouts
         self._ids = array("Q")
         self._stamps = array("q")
-        self._closures: dict[tuple[int, int], list[tuple[int, int]]] = {}
+        self._closures = array("Q")  # for each: its two ends in order, its row and its content
         self._vetoed: set[tuple[int, int]] = set()
         self._unlinked: Keyframe | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"backend": self.backend.__getstate__()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from robust_backend.backend import Backend
+
+        vars(self).update(state, backend=Backend.__new__(Backend))
+        self.backend.__setstate__(state["backend"])
 
     def apply(self, record: Record) -> None:
         """Add what a record says to the graph."""
@@ -153,10 +162,9 @@ class Mapper:
     def _add_closure(self, closure: records.Closure) -> None:
         """Add a closure. A trusted one that repeats a candidate only vouches for that one."""
         ends = pair(closure.from_id, closure.to_id)
-        content = hash((closure.from_id, closure.measurement and tuple(closure.measurement)))
-        earlier = self._closures.setdefault(ends, [])
-        repeated = (row for row, other in earlier if other == content)
-        row = next(repeated, None) if closure.trusted else None
+        content = hash((closure.from_id, *(closure.measurement or ()))) % 2**64
+        earlier = self._closures_between(ends) if closure.trusted else []
+        row = next((row for row, other in earlier if other == content), None)
         if row is None:
             row = self.backend.add_loop_closure(
                 closure.from_id,
@@ -164,15 +172,21 @@ class Mapper:
                 self._pose(closure.measurement or _UNUSABLE),
                 None if closure.information is None else self._information(closure.information),
             )
-            earlier.append((row, content))
+            self._closures.extend((*ends, row, content))
         if closure.trusted:
             self.backend.trust(row)
         elif ends in self._vetoed:
             self.backend.veto(row)
 
+    def _closures_between(self, ends: tuple[int, int]) -> list[list[int]]:
+        """The row and the content of each, oldest first."""
+        table = np.frombuffer(self._closures, np.uint64).reshape(-1, 4)
+        table = table[table[:, 1] == np.uint64(ends[1])]
+        return table[table[:, 0] == np.uint64(ends[0]), 2:].tolist()
+
     def _override(self, override: records.Override) -> None:
         ends = pair(override.from_id, override.to_id)
-        closures = self._closures.get(ends, [])
+        closures = self._closures_between(ends)
         if override.trusted:
             self._vetoed.discard(ends)
             newest = closures[-1][1]

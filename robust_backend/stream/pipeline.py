@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +18,8 @@ import numpy as np
 
 from robust_backend.config import Config
 from robust_backend.stream import diagnostics, records
+from robust_backend.stream.checkpoints import Keep, Resumption
+from robust_backend.stream.condensed import CondensedLog
 from robust_backend.stream.correction import Corrected, Corrector
 from robust_backend.stream.intake import Intake
 from robust_backend.stream.jumps import Jumps
@@ -26,7 +29,7 @@ from robust_backend.stream.poses import SECOND, format_stamp, read_stamp
 from robust_backend.stream.records import Record
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.solution import Solution
-from robust_backend.stream.solving import NewGraph, Request, Resumed, Solver, State
+from robust_backend.stream.solving import NewGraph, Request, Resumed, Save, Solver, State
 from robust_backend.stream.status import OK, Status
 from robust_backend.stream.tally import Log, Tally, no_log
 from robust_backend.stream.topics import input_topic
@@ -34,6 +37,7 @@ from robust_backend.stream.topics import input_topic
 _MESSAGES_FOR_A_JUMP = 3
 _FAILURE_SHOWN_FOR = 30.0  # seconds
 _RECENT_UPDATES = 100
+CHECKPOINT_EVERY = 4096  # records
 
 
 class Journal(Protocol):
@@ -43,8 +47,14 @@ class Journal(Protocol):
     def path(self) -> Path | None:
         """The file being written, once there is one."""
 
+    def resumption(self) -> Resumption | None:
+        """The checkpoint that an earlier run left, if it suits this one."""
+
     def stored(self) -> Iterable[Record]:
-        """What an earlier run left."""
+        """What an earlier run left. After a checkpoint: the later records, and the last samples."""
+
+    def keeper(self) -> Keep | None:
+        """What stores the checkpoints of the present graph, if any are stored."""
 
     def write(self, batch: Sequence[Record]) -> None:
         """Keep these records, all or none."""
@@ -162,8 +172,10 @@ class Pipeline:
     def optimize(self) -> Future[Solution]:
         """The reviewed and converged solution, once the solver has done all earlier work."""
         if self.intake.ledger.keyframes and self._journal is not None:
-            self._journal.write([records.Review()])
-        return self._request(converged=True)
+            self._write(self._journal, [records.Review()])
+        future = self._request(converged=True)
+        self._save_if_due()
+        return future
 
     def snapshot(self) -> Future[Solution]:
         """The live solution, once the solver has done all earlier work."""
@@ -194,12 +206,22 @@ class Pipeline:
     def _open_graph(self, sources: Sequence[str]) -> None:
         self.intake = Intake(self.settings, self.tally, self._mountings, sources, self._stored)
         self._jumps = Jumps(self.intake.ledger, self._simulated)
+        self._condensed = CondensedLog(self.intake.ledger)
+        self._keep = self._journal.keeper() if self._journal else None
         self._correctors: dict[int, Corrector] = {}
         self._stored_newest: dict[int, object] = {}
 
     def _resume(self, journal: Journal) -> None:
-        self.solver.submit(self.intake.restore(journal.stored()))
         ledger = self.intake.ledger
+        covered: Iterable[Record] = ()
+        if resumption := journal.resumption():
+            self.solver.submit([resumption])
+            covered = self._condensed.restore(resumption.checkpoint)
+            for robot, track in enumerate(ledger.tracks):
+                track.archive.earlier = partial(resumption.samples_around, robot)
+        for record in self.intake.restore(journal.stored(), covered):
+            self.solver.submit([record])
+            self._condensed.add([record])
         self._stored_newest = {robot: track.newest for robot, track in enumerate(ledger.tracks)}
         if ledger.keyframes:
             self._hand_on()
@@ -273,8 +295,19 @@ class Pipeline:
         ledger = self.intake.ledger
         batch, ledger.outbox = ledger.outbox, []
         if batch and self._journal is not None:
-            self._journal.write(batch)
+            self._write(self._journal, batch)
         self.solver.submit(batch)
+        self._save_if_due()
+
+    def _write(self, journal: Journal, batch: Sequence[Record]) -> None:
+        journal.write(batch)
+        if self._keep is not None:
+            self._condensed.add(batch)
+
+    def _save_if_due(self) -> None:
+        log = self._condensed
+        if self._keep is not None and log.records - log.closed >= CHECKPOINT_EVERY:
+            self.solver.save(Save(log.records, log.close(), self._keep))
 
     def _request(self, *, converged: bool) -> Future[Solution]:
         request = Request(Future(), converged)

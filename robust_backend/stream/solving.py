@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,7 +16,8 @@ import numpy as np
 from robust_backend.config import Config
 from robust_backend.errors import BackendError
 from robust_backend.result import Doubt, Health
-from robust_backend.stream import records
+from robust_backend.stream import checkpoints, records
+from robust_backend.stream.checkpoints import Buffer, Checkpoint, Keep, Resumption
 from robust_backend.stream.clock import Clock
 from robust_backend.stream.diagnostics import describe_event
 from robust_backend.stream.localisation.localiser import Localiser
@@ -29,6 +30,7 @@ from robust_backend.stream.status import Status
 from robust_backend.stream.tally import EVENT_LIMIT, Tally
 
 _INTAKE_ONLY = (records.Samples, records.Frames, records.Doubt, records.Waiting, records.Released)
+_REST = 10  # a checkpoint is passed over for a later one within so many times what the last took
 
 
 class Request(NamedTuple):
@@ -46,7 +48,15 @@ class Resumed(NamedTuple):
     """The stored records end here."""
 
 
-Job = Record | Config | Request | NewGraph | Resumed
+class Save(NamedTuple):
+    """A wish for a checkpoint, once all earlier work is done."""
+
+    records: int
+    blocks: Sequence[Buffer]
+    keep: Keep
+
+
+Job = Record | Config | Request | NewGraph | Resumed | Save | Resumption
 
 
 class State(NamedTuple):
@@ -87,6 +97,8 @@ class Solver:
         self.keeps_trail = False  # if so, a converged solution while localising is the robots' path
         self._fixed: Solution | None = None  # the map, while localising
         self._localiser: Localiser | None = None
+        self._last_save: Save | None = None
+        self._rested = 0.0
 
     @property
     def backlog(self) -> int:
@@ -98,6 +110,11 @@ class Solver:
         self._jobs.extend(job for job in jobs if not isinstance(job, _INTAKE_ONLY))
         if self._jobs or self._tally.events:
             self.wake()
+
+    def save(self, job: Save) -> None:
+        """Queue a checkpoint."""
+        self._last_save = job
+        self.submit([job])
 
     def wake(self) -> None:
         """End a `wait`."""
@@ -159,6 +176,10 @@ class Solver:
             if self._settings.localize:
                 self._fix_map()
             self.resuming = False
+        elif isinstance(job, Save):
+            self._save(job)
+        elif isinstance(job, Resumption):
+            self._restore(job)
         elif isinstance(job, Config):
             if self._mapper is not None:
                 self._mapper.backend.configure(job)
@@ -182,6 +203,27 @@ class Solver:
             self._mapper.apply(job)
             if not isinstance(job, records.Keyframe):
                 self.update_seconds.append(time.perf_counter() - started)
+
+    def _save(self, job: Save) -> None:
+        """After a fault, the state may not be what the log gives."""
+        began = time.monotonic()
+        if not self.faults and (job is self._last_save or began > self._rested):
+            self._guarded(self._refresh)
+            solved = checkpoints.dump((self._mapper, self._whereabouts))
+            fingerprint = checkpoints.fingerprint(self._config)
+            job.keep(Checkpoint(fingerprint, job.records, job.blocks, solved))
+            self._rested = began + _REST * (time.monotonic() - began)
+
+    def _restore(self, resumption: Resumption) -> None:
+        try:
+            self._mapper, self._whereabouts = checkpoints.load(resumption.checkpoint.solved)
+        except MemoryError:
+            raise
+        except Exception as error:
+            self._tally.count("the checkpoint is unusable, so the log is replayed", repr(error))
+            for record in resumption.read_log():
+                if not isinstance(record, _INTAKE_ONLY):
+                    self._guarded(self._do, record)
 
     def _fix_map(self) -> None:
         self._fixed, self._mapper = self._complete_solution(converged=False), None

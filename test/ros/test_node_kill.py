@@ -11,7 +11,7 @@ from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message
 
 from robust_backend import Config, simulation
-from robust_backend.formats.database_file import read_contents, read_samples
+from robust_backend.formats.database_file import read_contents, read_samples, reading
 from robust_backend.formats.playback import world_messages
 from robust_backend.stream import records
 from robust_backend.stream.pipeline import Pipeline
@@ -19,6 +19,10 @@ from robust_backend.stream.settings import StreamConfig
 
 KILLS = 20
 PERIOD = 0.02  # seconds between two messages
+FREQUENT_CHECKPOINTS = """
+    from robust_backend.stream import pipeline
+    pipeline.CHECKPOINT_EVERY = 5
+"""
 
 
 def stored(database):
@@ -53,6 +57,7 @@ def test_a_killed_node_loses_less_than_a_second_and_resumes_the_same_map(new_rig
 
     for _ in range(KILLS):
         with new_rig() as rig:  # a new domain, where no ghost of the last node seems to listen
+            rig.prepare_nodes(FREQUENT_CHECKPOINTS)
             process = rig.start(*settings)
             moments = send_for(rig, messages[kept:], chance.uniform(0.0, 1.8))
             process.child.kill()
@@ -65,6 +70,9 @@ def test_a_killed_node_loses_less_than_a_second_and_resumes_the_same_map(new_rig
         assert stamps == {each.stamp for each in messages[:kept] if each.topic == "odom"}
         checked += due
     assert checked > 0 and 0 < kept < len(messages)
+
+    with reading(database) as connection:
+        assert connection.execute("SELECT 1 FROM checkpoint").fetchone()
 
     rig = new_rig()
     rig.start(*settings)

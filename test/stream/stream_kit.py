@@ -129,8 +129,14 @@ class Memory:
     def __init__(self):
         self.graphs = [[]]
 
+    def resumption(self):
+        return None
+
     def stored(self):
         return []
+
+    def keeper(self):
+        return None
 
     def write(self, batch):
         self.graphs[-1] += batch

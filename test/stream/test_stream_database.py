@@ -129,7 +129,7 @@ def execute(statement):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (execute("PRAGMA user_version = 2"), "newer"),
+        (execute("PRAGMA user_version = 3"), "newer"),
         (execute("PRAGMA application_id = 0"), "not a robust_backend database"),
         (execute("UPDATE records SET checksum = 0"), "no keyframe is intact"),
         (execute("UPDATE settings SET value = 2 WHERE name = 'dimension'"), "dimension 2"),

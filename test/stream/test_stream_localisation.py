@@ -1,7 +1,6 @@
 """Tracking a robot in a stored map."""
 
 import gc
-import json
 import tracemalloc
 
 import numpy as np
@@ -166,7 +165,7 @@ def test_memory_stays_flat(stored, monkeypatch):
     assert sizes[2] < sizes[1] + 30_000 and len(run.rig.keyframes) <= 80 and run.error < 0.05
 
 
-def test_replay_gives_the_path_in_the_stored_map(stored, tmp_path):
+def test_replay_gives_the_path_in_the_stored_map(stored, tmp_path, capsys):
     run, messages, before = Run(stored), [], stored.read_bytes()
     run.rig.receive = lambda role, message: messages.append(
         timed(role, message, ns(run.time) + len(messages))
@@ -178,7 +177,7 @@ def test_replay_gives_the_path_in_the_stored_map(stored, tmp_path):
     stamps, *position = np.loadtxt(out / "trajectory.tum")[3:, :3].T
     truth = [circle(5 + stamp - ns(LATER) / 1e9)[:2] for stamp in stamps]
     assert len(truth) > 5 and np.transpose(position) == pytest.approx(np.array(truth), abs=0.05)
-    assert json.loads((out / "summary.json").read_text())["rejected"] == 1
+    assert "18 accepted, 2 pending, 1 rejected" in capsys.readouterr().out
     assert stored.read_bytes() == before
 
 

@@ -106,6 +106,18 @@ class Store:
         new.least_factor, new.failures, new.home = self.least_factor, self.failures, self.home
         return new
 
+    def __getstate__(self) -> tuple:
+        tables = self.verdicts, self.tracks, self._model, self._totals
+        names = ("slips", "least_factor", "settled", "failures", "home")
+        learned = {name: getattr(self, name) for name in names}
+        return self.config, self.odometry_guessed, self.solver, tables, learned
+
+    def __setstate__(self, state: tuple) -> None:
+        config, odometry_guessed, solver, tables, learned = state
+        Store.__init__(self, solver.dimension, config, odometry_guessed, solver)
+        self.verdicts[:], self.tracks[:], self._model[:], self._totals[:] = tables
+        vars(self).update(learned)
+
     @property
     def verdicts(self) -> np.ndarray:
         return self._verdicts[: self.solver.tally["edges"]]
