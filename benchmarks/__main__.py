@@ -8,7 +8,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks import covariances, growth, interfaces, robustness, speed
+from benchmarks import covariances, growth, interfaces, patrols, robustness, speed
 from benchmarks.solvers import SOLVERS, available
 from robust_backend import BackendError, Config
 from robust_backend.batch import warm_up
@@ -21,6 +21,7 @@ DEFAULT = (
     robustness.worlds,
     robustness.situations,
     growth.scaling,
+    patrols.patrol,
 )
 OTHERS = (
     robustness.faults,

@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,15 +32,16 @@ from robust_backend.ros.client import BackendClient, client_node
 from robust_backend.ros.compatibility import message_class
 from robust_backend.ros.player import Player
 from robust_backend.ros.process import NodeProcess, keep_ros_local
+from robust_backend.stream.outputs import odometry_message
 from robust_backend.stream.pipeline import Pipeline
-from robust_backend.stream.poses import SECOND
+from robust_backend.stream.poses import SECOND, read_pose
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.topics import inputs
 
 SAMPLES = 10  # of odometry in a metre, so 100 Hz is 10 m/s, and closures keep coming
 SETTLING_SECONDS = 3.0
 BATCH = 5000  # messages sent at once, well within the node's queue
-CLOSURES_TIMED = 10
+CLOSURES_TIMED = 10, 60  # to the path, and to `~/odom`
 STAMP = slice(4, 12)  # of a serialised message that starts with a header
 
 
@@ -98,12 +100,14 @@ def timing(folder: Path, keyframes: int, options: argparse.Namespace) -> None:
     print(f"\nResuming {keyframes:,} keyframes", flush=True)
     began = time.monotonic()
     with running(folder, settings, options.set) as bench, client_node("viewer") as viewer:
+        bench.client.path()
+        report("start to the first path", f"{time.monotonic() - began:.1f} s")
         print(bench.client.trigger("optimize"))
-        report("start, resume and review", f"{time.monotonic() - began:.1f} s")
         paths = Tap(viewer, PathMessage, "robust_backend/path", depth=1)
         measure_delay(bench, steady)
         measure_burst(bench, burst)
-        measure_closures(bench, paths, late)
+        measure_correction(bench, late[CLOSURES_TIMED[0] :], burst)
+        measure_closures(bench, paths, late[: CLOSURES_TIMED[0]])
 
 
 def take(messages: Iterator[Timed], odometry: int) -> Iterator[Timed]:
@@ -116,11 +120,12 @@ def take(messages: Iterator[Timed], odometry: int) -> Iterator[Timed]:
 def write_database(settings: StreamConfig, messages: Iterable[Timed]) -> list[Timed]:
     """Store a keyframe a metre, and all closures but the last few, which are returned."""
     wanted = [each for each in messages if each.stamp % SECOND == 0]
-    late = [each for each in wanted if each.topic == "loop_closure"][-CLOSURES_TIMED:]
+    late = [each for each in wanted if each.topic == "loop_closure"][-sum(CLOSURES_TIMED) :]
     pipeline = Pipeline(settings, Config(), open_journal(settings))
     for message in wanted:
         if message not in late:
             pipeline.receive(message.topic, deserialize_message(message.data, Odometry))
+            pipeline.solver.work()
     pipeline.close()
     return late
 
@@ -169,6 +174,33 @@ def measure_burst(bench: Bench, messages: list[Timed]) -> None:
     lost = sent - int(bench.client.values("connections")["/odom"])
     count = sum(message.topic == "odom" for message in messages)
     report("odom at 1 kHz", f"{count} in {seconds:.1f} s, {lost} lost")
+
+
+def measure_correction(bench: Bench, closures: list[Timed], driven: list[Timed]) -> None:
+    """The robot stands and sends `odom` at 200 Hz, so any change of `~/odom` is a closure's."""
+    last = next(each for each in reversed(driven) if each.topic == "odom")
+    pose, stamp = read_pose(deserialize_message(last.data, Odometry).pose.pose), last.stamp
+    with client_node("taps") as node:
+        answers = Tap(node, Odometry, "robust_backend/odom")
+
+        def stand(seconds: float) -> Iterator[tuple[Any, int]]:
+            nonlocal stamp
+            for _ in range(round(200 * seconds)):
+                stamp += SECOND // 200
+                data = odometry_message(stamp, ("odom", "base_link"), pose, np.zeros(36))
+                bench.player.publish("odom", data)
+                time.sleep(1 / 200)
+                for data, info in answers.drain():
+                    yield deserialize_message(data, Odometry).pose.pose, info["received_timestamp"]
+
+        *_, (before, _) = stand(SETTLING_SECONDS)
+        delays = []
+        for closure in closures:
+            *_, (before, _) = stand(0.3)
+            began = time.time_ns()
+            bench.player.publish(closure.topic, closure.data)
+            delays += islice((when - began for now, when in stand(3) if now != before), 1)
+    report("closure to ~/odom", f"{spread(delays)}; {len(delays)} closures moved it")
 
 
 def measure_closures(bench: Bench, paths: Tap, closures: list[Timed]) -> None:

@@ -37,12 +37,15 @@ def gnc(graph: Graph) -> Answer:
     return Answer(_poses(values, graph.dimension), optimizer.getWeights()[1:] > 0.5, seconds)
 
 
-def isam2(graph: Graph, kernel: Any = None) -> Answer:
-    """One update for each pose. If Cholesky breaks down, only a second run with QR is timed."""
+def isam2(graph: Graph, kernel: Any = None, limit: float = np.inf, check_every: int = 1) -> Answer:
+    """One update for each pose. If Cholesky breaks down, only a second run with QR is timed.
+
+    It stops at a multiple of `check_every` poses, once it has taken `limit` seconds.
+    """
     try:
-        return _isam2(graph, _factors(graph, kernel), "CHOLESKY")
+        return _isam2(graph, _factors(graph, kernel), "CHOLESKY", limit, check_every)
     except RuntimeError:
-        return _isam2(graph, _factors(graph, kernel), "QR")
+        return _isam2(graph, _factors(graph, kernel), "QR", limit, check_every)
 
 
 def isam2_dcs(graph: Graph) -> Answer:
@@ -51,13 +54,15 @@ def isam2_dcs(graph: Graph) -> Answer:
     return isam2(graph, gtsam.noiseModel.mEstimator.DCS.Create(scale))
 
 
-def _isam2(graph: Graph, factors: list[Any], factorization: str) -> Answer:
+def _isam2(
+    graph: Graph, factors: list[Any], factorization: str, limit: float, check_every: int
+) -> Answer:
     parameters = gtsam.ISAM2Params()
     parameters.setFactorization(factorization)
     solver, origin = gtsam.ISAM2(parameters), arrays.identity(graph.dimension)
     solver.update(_problem(graph.dimension, []), _values(origin[None]))
     read = solver.calculateEstimatePose2 if graph.dimension == 2 else solver.calculateEstimatePose3
-    pose, updates = _pose(origin), []
+    pose, updates, deadline = _pose(origin), [], perf_counter() + limit
     for key, rows in enumerate(arrivals(graph), start=1):
         began = perf_counter()
         news, guess = gtsam.NonlinearFactorGraph(), gtsam.Values()
@@ -67,6 +72,8 @@ def _isam2(graph: Graph, factors: list[Any], factorization: str) -> Answer:
         solver.update(news, guess)
         pose = read(key)
         updates.append(perf_counter() - began)
+        if began > deadline and (key + 1) % check_every == 0:
+            break
     began = perf_counter()
     for _ in range(parameters.relinearizeSkip):  # enough for one more relinearisation
         solver.update()

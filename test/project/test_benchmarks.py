@@ -2,11 +2,12 @@
 
 from argparse import Namespace
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 
-from benchmarks import ours, robustness, solvers
+from benchmarks import ours, patrols, robustness, solvers
 from benchmarks.cases import clean_cases
 from robust_backend import Backend, Config, InputError, Kind, write_graph
 from robust_backend import simulation as sim
@@ -92,3 +93,14 @@ def test_a_file_written_backwards_is_the_same_case(world, tmp_path):
     write_graph(sim.cut(world, 2).graph, path)
     with pytest.raises(InputError, match="one unbroken chain"):
         list(clean_cases(Namespace(graphs=[path])))
+
+
+@pytest.mark.parametrize("dimension", [2, 3])
+@pytest.mark.parametrize("pattern", patrols.PATTERNS)
+def test_a_patrol_comes_round_and_a_tenth_of_its_closures_are_false(pattern, dimension):
+    backend = Backend(dimension)
+    for lap in islice(patrols.laps(pattern, dimension, seed=0), 3):
+        ours.feed(backend, lap)
+    assert backend.pose(2 * patrols.LAP + 9)[:2] == pytest.approx(backend.pose(9)[:2], abs=0.2)
+    health = backend.health()
+    assert health.rejected / (health.accepted + health.rejected) == pytest.approx(0.1, abs=0.03)

@@ -1,8 +1,12 @@
 """The solver against finite differences, dense algebra, and itself."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 
+from benchmarks import patrols
+from benchmarks.ours import feed
 from robust_backend import Backend, Config, Graph, Kind, solve
 from robust_backend.geometry import arrays
 from robust_backend.simulation import Scenario, simulate
@@ -157,3 +161,15 @@ def test_information_that_spans_twelve_decades_still_solves(dimension):
     assert online.chi2.sum() == pytest.approx(batch.chi2.sum(), rel=0.01)
     honest = solve(random_graph(dimension, 5, noise=1e-3), PLAIN).poses
     assert np.abs(arrays.log(arrays.between(honest, batch.poses))).max() < 0.2
+
+
+def test_laps_that_all_close_to_the_first_do_not_couple_it():
+    laps = list(islice(patrols.laps("first", 2, seed=0, false=0), 11))
+    backend = Backend(2, Config(gate="none", kernel="none", retire_poses=False))
+    for lap in laps:
+        feed(backend, lap)
+    solver = backend._solver
+    solver.factorise()
+    # A cut across the route takes a pose or two of each lap. Minimum degree takes a whole lap.
+    assert solver.tally["fronts_used"] < 1000 * len(solver.poses)
+    assert backend.pose(10 * patrols.LAP + 9)[:2] == pytest.approx(backend.pose(9)[:2], abs=0.2)
