@@ -1,4 +1,4 @@
-"""The outputs that grow with the map. They are built and published on the solving thread."""
+"""The outputs that grow with the map."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from robust_backend.ros.publishers import Publishers
 from robust_backend.stream import outputs
 from robust_backend.stream.pipeline import Pipeline
 from robust_backend.stream.settings import StreamConfig
+from robust_backend.stream.solution import Solution
 from robust_backend.stream.topics import output_topic
 
 _REST = 20  # after publishing, rest for this many times the processor time that it took
@@ -44,7 +45,7 @@ class MapOutputs:
         self._revision = self._solver.revision
         self._viewers = 0
         self._has_published = False
-        self._not_before = 0.0
+        self._not_before = self._publishing_seconds = 0.0
 
     def seconds_until_due(self) -> float | None:
         """None when the published map is up to date."""
@@ -58,19 +59,21 @@ class MapOutputs:
         if events := self._solver.events():
             self._events.publish(outputs.statuses(events, self._now()))
 
-    def publish_map(self) -> None:
+    def take_map(self) -> Solution:
+        """On the solving thread. It gives a copy, which another thread may publish."""
         started, spent = time.monotonic(), time.thread_time()
         self._revision = self._solver.revision
         self._viewers = self._markers.get_subscription_count()
         try:
-            self._publish()
+            return self._solver.solution()
         finally:
-            self._not_before = started + max(self._period, _REST * (time.thread_time() - spent))
+            spent = time.thread_time() - spent + self._publishing_seconds
+            self._not_before = started + max(self._period, _REST * spent)
 
-    def _publish(self) -> None:
-        solution, stamp = self._solver.solution(), self._now()
+    def publish_map(self, solution: Solution) -> None:
         if solution.result is None and not self._has_published:
             return
+        stamp, spent = self._now(), time.thread_time()
         self._has_published = True  # so a reset replaces the latched map with an empty one
         for robot, publisher in enumerate(self._paths):
             publisher.publish(outputs.path(solution, stamp, robot))
@@ -79,3 +82,4 @@ class MapOutputs:
         if self._viewers:
             fields = Marker.get_fields_and_field_types()
             self._markers.publish(outputs.markers(solution, stamp, fields))
+        self._publishing_seconds = time.thread_time() - spent

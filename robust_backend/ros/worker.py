@@ -1,15 +1,16 @@
-"""The solving thread."""
+"""The solving thread, and the one that publishes the map so that solving need not wait."""
 
 from __future__ import annotations
 
 import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from robust_backend.ros.map_outputs import MapOutputs
 from robust_backend.stream.pipeline import Pipeline
+from robust_backend.stream.solution import Solution
 
 T = TypeVar("T")
 
@@ -37,7 +38,8 @@ class Worker:
         self._on_fault = on_fault
         self._finished: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._stopping = threading.Event()
-        self._publishing = threading.Lock()
+        self._taking, self._publishing = threading.Lock(), threading.Lock()
+        self._publisher = ThreadPoolExecutor(1, "map")
         self._active = False
         # A daemon, because compiling cannot be interrupted and must not hold up Ctrl-C.
         self._thread = threading.Thread(target=self._run, name=_THREAD_NAME, daemon=True)
@@ -47,7 +49,7 @@ class Worker:
 
     def set_active(self, active: bool) -> None:
         """Once this returns with False, nothing more is published. Solving goes on."""
-        with self._publishing:
+        with self._taking, self._publishing:
             self._active = active
         self._solver.wake()
 
@@ -85,19 +87,32 @@ class Worker:
                     self._stopping.set()
                 self._on_fault(error)
                 self._stopping.wait(_IDLE_SECONDS)
+        self._publisher.shutdown()
 
     def _publish(self) -> float:
         """Publish what is due, and return how long the thread may then sleep."""
         callbacks = [self._finished.get() for _ in range(self._finished.qsize())]
+        solution = None
         try:
-            with self._publishing:
+            with self._taking:
                 if not self._active:
                     return _IDLE_SECONDS
                 self._outputs.publish_events()
                 due = self._outputs.seconds_until_due()
-                if callbacks or due == 0.0:
-                    self._outputs.publish_map()
+                if callbacks or (due == 0.0 and not self._publishing.locked()):
+                    solution = self._outputs.take_map()
                 return min(due or _IDLE_SECONDS, _IDLE_SECONDS)
+        finally:
+            if solution is not None or callbacks:
+                self._publisher.submit(self._publish_map, solution, callbacks)
+
+    def _publish_map(self, solution: Solution | None, callbacks: list[Callable[[], None]]) -> None:
+        try:
+            with self._publishing:
+                if solution is not None and self._active:
+                    self._outputs.publish_map(solution)
+        except Exception as error:
+            self._on_fault(error)
         finally:
             for callback in callbacks:
                 callback()
