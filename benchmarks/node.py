@@ -193,8 +193,8 @@ def measure_correction(bench: Bench, closures: list[Timed], driven: list[Timed])
                 for data, info in answers.drain():
                     yield deserialize_message(data, Odometry).pose.pose, info["received_timestamp"]
 
-        *_, (before, _) = stand(SETTLING_SECONDS)
-        delays = []
+        list(stand(SETTLING_SECONDS))
+        delays: list[int] = []
         for closure in closures:
             *_, (before, _) = stand(0.3)
             began = time.time_ns()

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -84,7 +85,10 @@ def _isam2(case: tuple[str, int, int], total: int, limit: float) -> Cost:
 
     parts = list(islice(laps(*case, false=0), total))
     names = ("pairs", "measurements", "information", "kinds")
-    graph = Graph(case[1], *(np.concatenate([getattr(each, n) for each in parts]) for n in names))
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(each, name) for each in parts]) for name in names
+    }
+    graph = replace(parts[0], **columns)
     updates = peers.isam2(graph, limit=limit, check_every=LAP).updates
     assert updates is not None
     return _cost(updates)

@@ -133,7 +133,7 @@ class Feeder:
 
     def start_segments(self, last: int) -> None:
         solver = self.store.solver
-        for index in range(solver.tally["poses"], last + 1):
+        for index in range(solver.pose_count, last + 1):
             guess = self.guess(index)
             robot = int(self.arrivals.ids[index - 1]) >> ROBOT_SHIFT
             self.store.add_segment(solver.estimate(index - 1) if guess is None else guess, robot)
@@ -151,7 +151,7 @@ class Feeder:
             )
             if self.added < stop:
                 late = int(self.late[self.added])
-                self.start_segments(late - 1 if late > self.store.solver.tally["poses"] else late)
+                self.start_segments(late - 1 if late > self.store.solver.pose_count else late)
 
 
 def solve(

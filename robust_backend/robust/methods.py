@@ -93,12 +93,12 @@ class Switched(Reweighted):
         self.errors = errors = edges["error"][rows]
         squares = (errors**2).sum(1)
         self.softening = np.sqrt(self.limits / (squares + self.limits))
-        along = np.einsum("ki,keij->kej", errors, edges["jacobians"][rows])
+        jacobians = edges["jacobians"][rows]
+        along = np.einsum("ki,keij->kej", errors, jacobians)
         shrink = (1 - self.softening) / np.maximum(squares, 1e-300)
-        edges["jacobians"][rows] -= (
-            shrink[:, None, None, None] * errors[:, None, :, None] * along[:, :, None, :]
-        )
-        edges["error"][rows] = errors * (self.softening / np.maximum(self.switches, 1e-9))[:, None]
+        jacobians -= shrink[:, None, None, None] * errors[:, None, :, None] * along[:, :, None, :]
+        scales = self.softening / np.maximum(self.switches, 1e-9)
+        solver.set_linearisation(rows, errors * scales[:, None], jacobians)
 
 
 def _graduate(store: Store, objective: Reweighted) -> None:

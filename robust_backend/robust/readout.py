@@ -247,21 +247,21 @@ class Readout:
         )
 
     def health(self) -> Health:
-        store, tally = self.store, self.store.solver.tally
+        store, solver = self.store, self.store.solver
         counts = store.totals["statuses"][CLOSURE:].sum(0).tolist()
         return Health(
-            poses=int(tally["poses"]) - 1,
-            edges=int(tally["edges"]),
+            poses=solver.pose_count - 1,
+            edges=solver.edge_count,
             accepted=counts[ACCEPTED],
             pending=counts[PENDING] + counts[UNTESTED],
             rejected=counts[REJECTED],
             invalid=counts[INVALID],
             slipped=len(store.slips),
-            segments=int(tally["segments"]),
+            segments=len(solver.segments),
             unplaced=int((~frames.placed(store)).sum()),
             failures=store.failures,
             noise=self.noise(),
-            active_poses=int(tally["poses"]) - 1,
+            active_poses=solver.pose_count - 1,
         )
 
     def graph(self) -> Graph:

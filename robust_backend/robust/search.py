@@ -47,7 +47,7 @@ class Search:
     @property
     def work(self) -> float:
         """All that has been done so far, in eliminations of a pose."""
-        return float(self.store.solver.tally["work"]) + self._overhead
+        return self.store.solver.work + self._overhead
 
     def successor(self, store: Store) -> Search:
         """It goes on counting the work."""
@@ -111,7 +111,7 @@ class Search:
 
     def fit(self) -> Fit:
         """How the map fits each edge, as it is factorised now."""
-        version = int(self.store.solver.tally["version"])
+        version = self.store.solver.version
         if self._fitted is None or self._fitted[0] != version:
             self._fitted = version, Fit.of(self.store)
         return self._fitted[1]

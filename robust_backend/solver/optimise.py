@@ -100,14 +100,12 @@ def start_chordal(solver: Solver) -> None:
     rows = np.zeros((len(poses), solver.dof))
     rows[:, :used] = rotations[:, : side - 1].reshape(-1, used)
     miss = rows[edges["target"]] + np.einsum("kij,kj->ki", jacobians[:, 0], rows[edges["source"]])
-    edges["jacobians"], edges["error"] = (
-        jacobians * firmness[:, None, None, None],
-        miss * firmness[:, None],
-    )
+    jacobians *= firmness[:, None, None, None]
+    solver.set_linearisation(slice(None), miss * firmness[:, None], jacobians)
     solver.factorise()
     poses[:, side:] = _orientations(rows + solver.poses["delta"])
     solver.linearise_at(poses)
-    edges["jacobians"][..., side:] = 0.0  # a pivot with no information holds its coordinate still
+    solver.hold_rotations()
     solver.factorise(reorder=False)
 
 

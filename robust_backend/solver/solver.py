@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,48 +31,109 @@ def grown(table: np.ndarray, rows: int) -> np.ndarray:
     return longer
 
 
+class Saved(NamedTuple):
+    """Copies of all that a trial can change."""
+
+    segments: np.ndarray
+    points: np.ndarray
+    weights: np.ndarray
+    whiteners: np.ndarray
+    measurements: np.ndarray
+
+
 class Solver:
-    """Poses and edges are rows of tables. Pose 0 is the world, which never moves."""
+    """Poses and edges are rows of tables. Pose 0 is the world, which never moves.
+
+    Python may read the tables as `poses`, `edges` and `segments`, and changes them only by these
+    methods. Compiled code takes `state`.
+    """
 
     def __init__(self, dimension: int) -> None:
         self.dimension = dimension
         self.dof, self.width = (3, 3) if dimension == 2 else (6, 7)
-        self.pose_table = np.zeros(256, tables.pose_type(self.dof, self.width))
-        self.edge_table = np.zeros(256, tables.edge_type(self.dof, self.width))
-        self.segment_table = np.zeros(4, tables.segment_type(self.dof))
+        self._pose_table = np.zeros(256, tables.pose_type(self.dof, self.width))
+        self._edge_table = np.zeros(256, tables.edge_type(self.dof, self.width))
+        self._segment_table = np.zeros(4, tables.segment_type(self.dof))
         tally = np.zeros(1, tables.tally_type(self.dof, self.width))
-        self.tally = tally[0]
+        self._tally = tally[0]
         for name in ("first_doomed", "first_waiting", "first_unswept", "first_free"):
-            self.tally[name] = NONE
-        self.tally["poses"] = self.tally["factored"] = self.tally["unit"] = 1
-        self.tally["blas_letters"] = list(b"LN")
-        self.tally["blas_factors"] = -1.0, 1.0
+            self._tally[name] = NONE
+        self._tally["poses"] = self._tally["factored"] = self._tally["unit"] = 1
+        self._tally["blas_letters"] = list(b"LN")
+        self._tally["blas_factors"] = -1.0, 1.0
         self._start_pose(WORLD, arrays.identity(dimension), NONE)
         cliques = np.zeros(64, tables.CLIQUE)
         self.state = tables.new_state(
-            self.pose_table, self.edge_table, self.segment_table, tally, cliques, np.empty(FRONTS)
+            self._pose_table,
+            self._edge_table,
+            self._segment_table,
+            tally,
+            cliques,
+            np.empty(FRONTS),
         )
+        self.reserve(1, 0)
         self._iterate = direct(iterate, self.state, 0, True)
         self._read_poses = direct(entries.read_poses, self.state, 0, 0, np.empty((1, self.width)))
 
     @property
     def poses(self) -> np.ndarray:
-        return self.pose_table[: self.tally["poses"]]
+        return self._readable[0][: self._tally["poses"]]
 
     @property
     def edges(self) -> np.ndarray:
-        return self.edge_table[: self.tally["edges"]]
+        return self._readable[1][: self._tally["edges"]]
 
     @property
     def segments(self) -> np.ndarray:
-        return self.segment_table[: self.tally["segments"]]
+        return self._readable[2][: self._tally["segments"]]
+
+    @property
+    def _poses(self) -> np.ndarray:
+        return self._pose_table[: self._tally["poses"]]
+
+    @property
+    def _edges(self) -> np.ndarray:
+        return self._edge_table[: self._tally["edges"]]
+
+    @property
+    def _segments(self) -> np.ndarray:
+        return self._segment_table[: self._tally["segments"]]
+
+    @property
+    def pose_count(self) -> int:
+        """With the world."""
+        return int(self._tally["poses"])
+
+    @property
+    def edge_count(self) -> int:
+        return int(self._tally["edges"])
+
+    @property
+    def room(self) -> tuple[int, int]:
+        """For so many poses and edges in all."""
+        return len(self._pose_table), len(self._edge_table)
+
+    @property
+    def work(self) -> float:
+        """All that it has done, in eliminations of a pose."""
+        return float(self._tally["work"])
+
+    @property
+    def version(self) -> int:
+        """Counts factorisations."""
+        return int(self._tally["version"])
 
     def reserve(self, poses: int, edges: int, segments: int = 0) -> None:
         """Make room for this many rows in all."""
-        self.pose_table = grown(self.pose_table, poses)
-        self.edge_table = grown(self.edge_table, edges)
-        self.segment_table = grown(self.segment_table, segments)
-        tables.attach(self.state, self.pose_table, self.edge_table, self.segment_table)
+        self._pose_table = grown(self._pose_table, poses)
+        self._edge_table = grown(self._edge_table, edges)
+        self._segment_table = grown(self._segment_table, segments)
+        tables.attach(self.state, self._pose_table, self._edge_table, self._segment_table)
+        self._readable = [
+            each.view() for each in (self._pose_table, self._edge_table, self._segment_table)
+        ]
+        for table in self._readable:
+            table.flags.writeable = False
 
     def successor(
         self, kept: np.ndarray, points: np.ndarray, parent_edges: np.ndarray, edges: np.ndarray
@@ -81,77 +142,123 @@ class Solver:
 
         `edges` and `parent_edges` are in its own rows. It has yet to be factorised.
         """
-        new, segments = Solver(self.dimension), self.segments.copy()
+        new, segments = Solver(self.dimension), self._segments.copy()
         segments["root"] = np.searchsorted(kept, segments["root"])
         poses = {
             "point": points,
             "parent_edge": parent_edges,
-            "segment": self.poses["segment"][kept],
+            "segment": self._poses["segment"][kept],
         }
-        new._fill(poses, {name: edges[name] for name in _EDGE_INPUTS}, segments, self.tally)
+        new._fill(poses, {name: edges[name] for name in _EDGE_INPUTS}, segments, self._tally)
         return new
 
     def __getstate__(self) -> tuple:
         """Without the factorisation, which is far larger and soon made again."""
-        poses = {name: self.poses[name].copy() for name in ("point", "parent_edge", "segment")}
-        edges = {name: self.edges[name].copy() for name in _EDGE_INPUTS}
-        counters = {name: float(self.tally[name]) for name in _COUNTERS}
-        return self.dimension, poses, edges, self.segments, counters
+        poses = {name: self._poses[name].copy() for name in ("point", "parent_edge", "segment")}
+        edges = {name: self._edges[name].copy() for name in _EDGE_INPUTS}
+        counters = {name: float(self._tally[name]) for name in _COUNTERS}
+        return self.dimension, poses, edges, self._segments, counters
 
     def __setstate__(self, state: tuple) -> None:
         Solver.__init__(self, state[0])
         self._fill(*state[1:])
         self.factorise()
-        self.tally["work"] = state[-1]["work"]
+        self._tally["work"] = state[-1]["work"]
 
     def _fill(self, poses: Columns, edges: Columns, segments: np.ndarray, counters: Any) -> None:
         counts = len(poses["point"]), len(edges["weight"]), len(segments)
         self.reserve(*counts)
-        self.tally["poses"], self.tally["edges"], self.tally["segments"] = counts
+        self._tally["poses"], self._tally["edges"], self._tally["segments"] = counts
         for name in _COUNTERS:
-            self.tally[name] = counters[name]
-        for table, columns in ((self.poses, poses), (self.edges, edges)):
+            self._tally[name] = counters[name]
+        for table, columns in ((self._poses, poses), (self._edges, edges)):
             for name, column in columns.items():
                 table[name] = column
-        self.segments[:], self.poses["base"] = segments, np.arange(counts[0])
-        self.poses["clique"] = self.poses["first_end"] = self.edges["clique"] = NONE
+        self._segments[:], self._poses["base"] = segments, np.arange(counts[0])
+        self._poses["clique"] = self._poses["first_end"] = self._edges["clique"] = NONE
         self.set_weights(np.arange(counts[1]), edges["weight"])
 
     def parents(self) -> np.ndarray:
         """For each pose, the one whose odometry created it, or NONE."""
-        rows, edges = self.poses["parent_edge"], self.edge_table
+        rows, edges = self._poses["parent_edge"], self._edge_table
         others = edges["source"][rows] + edges["target"][rows] - np.arange(len(rows))
         return np.where(rows == NONE, NONE, others)
 
     def _start_pose(self, index: int, point: np.ndarray, segment: int) -> None:
-        pose = self.pose_table[index]
+        pose = self._pose_table[index]
         pose["point"], pose["base"], pose["segment"] = point, index, segment
         pose["clique"] = pose["first_end"] = pose["parent_edge"] = NONE
 
     def add_segment(self, point: np.ndarray) -> int:
         """Add a pose that hangs from nothing and is held where it is. Returns its row."""
-        index, segment = int(self.tally["poses"]), int(self.tally["segments"])
+        index, segment = int(self._tally["poses"]), int(self._tally["segments"])
         self.reserve(index + 1, 0, segment + 1)
         self._start_pose(index, point, segment)
-        self.segment_table[segment] = RIGID * np.eye(self.dof), index, segment, 0
-        self.tally["poses"] += 1
-        self.tally["segments"] += 1
+        self._segment_table[segment] = RIGID * np.eye(self.dof), index, segment, 0
+        self._tally["poses"] += 1
+        self._tally["segments"] += 1
         return index
 
     def hold(self, segment: int, information: np.ndarray) -> None:
         """Change how firmly a segment's first pose is held."""
-        record = self.segments[segment]
+        record = self._segments[segment]
         record["hold"] = information
         entries.doom_poses(self.state, np.array([record["root"]], np.int64))
 
     def move(self, members: np.ndarray, transform: np.ndarray) -> None:
         """Move whole components, given as a mask of poses. Their edges stay linearised."""
-        points = self.poses["point"]
+        points = self._poses["point"]
         points[members] = arrays.compose(transform, points[members])
 
     def set_weights(self, rows: np.ndarray, weights: np.ndarray | float) -> None:
         rows = np.array(rows, np.int64)
         entries.set_weights(self.state, rows, np.zeros(len(rows)) + weights)
+
+    def reweight(self, rows: np.ndarray, weights: np.ndarray) -> bool:
+        """Cheaper than `set_weights`, but `factorise` must follow. True if an edge came or went."""
+        toggled = (weights > 0) != (self._edges["weight"][rows] > 0)
+        self.set_weights(rows[toggled], weights[toggled])
+        self._edges["weight"][rows] = weights
+        return bool(toggled.any())
+
+    def scale_whiteners(self, ratios: np.ndarray) -> None:
+        """Of every edge, by axis. `relinearise` must follow."""
+        self._edges["whitener"] *= ratios[:, :, None]
+
+    def set_measurements(self, rows: np.ndarray, measurements: np.ndarray) -> None:
+        """`relinearise` must follow."""
+        self._edges["measurement"][rows] = measurements
+
+    def set_linearisation(
+        self, rows: np.ndarray | slice, errors: np.ndarray, jacobians: np.ndarray
+    ) -> None:
+        """Whitened, in place of these edges' own until they are linearised again."""
+        self._edges["error"][rows], self._edges["jacobians"][rows] = errors, jacobians
+
+    def hold_rotations(self) -> None:
+        """Until the next linearisation. A pivot with no information holds its coordinate still."""
+        self._edges["jacobians"][..., self.dimension :] = 0.0
+
+    def set_frames(self, frames: np.ndarray, references: np.ndarray) -> None:
+        """For each segment."""
+        self._segments["frame"], self._segments["references"] = frames, references
+
+    def relinearise(self) -> None:
+        """Have the next update linearise and eliminate everything."""
+        self._edges["stale"] = True
+        self.invalidate()
+
+    def save(self) -> Saved:
+        columns = (self._edges[name].copy() for name in ("weight", "whitener", "measurement"))
+        return Saved(self._segments.copy(), self._poses["point"].copy(), *columns)
+
+    def restore(self, saved: Saved) -> None:
+        """Factorise at the same linearisation points. No pose or edge may have been added."""
+        self._segments[:], edges = saved.segments, self._edges
+        edges["whitener"], edges["measurement"] = saved.whiteners, saved.measurements
+        self.reweight(np.arange(len(edges)), saved.weights)
+        self.linearise_at(saved.points)
+        self.factorise()
 
     def update(self) -> float:
         """Re-eliminate what changed, and return how far a pose is from its linearisation point."""
@@ -163,8 +270,8 @@ class Solver:
 
     def invalidate(self) -> None:
         """Have the next update eliminate everything, in the best order for the whole."""
-        self.poses["recent"] = 0
-        entries.doom_poses(self.state, np.arange(1, self.tally["factored"]))
+        self._poses["recent"] = 0
+        entries.doom_poses(self.state, np.arange(1, self._tally["factored"]))
 
     def factorise(self, reorder: bool = True, damping: float = 0.0) -> float:
         """Solve the whole linear system, and return the largest delta.
@@ -173,22 +280,21 @@ class Solver:
         """
         if reorder:
             self.invalidate()
-        self.tally["damping"] = damping
+        self._tally["damping"] = damping
         largest = iterate(self.state, 0, reorder)
-        self.tally["damping"] = 0.0
+        self._tally["damping"] = 0.0
         return largest
 
     def stay(self, points: np.ndarray) -> None:
         """Make the estimate exactly these poses, until the next update."""
         self.linearise_at(points)
-        self.edges["error"] = 0.0
+        self._edges["error"] = 0.0
         self.factorise()
-        self.edges["stale"] = True
-        self.invalidate()
+        self.relinearise()
 
     def relinearise_references(self, members: np.ndarray) -> None:
         """After `move`: edges to the world did not move with their poses."""
-        edges = self.edges
+        edges = self._edges
         rows = np.flatnonzero(
             (edges["source"] == WORLD) & (edges["weight"] > 0) & members[edges["target"]]
         )
@@ -214,7 +320,7 @@ class Solver:
 
     def estimates(self) -> np.ndarray:
         """Every pose, the world first."""
-        out = np.empty((self.tally["poses"], self.width))
+        out = np.empty((self._tally["poses"], self.width))
         entries.read_poses(self.state, 0, len(out), out)
         return out
 
@@ -223,13 +329,13 @@ class Solver:
 
         The deltas must be current, as `factorise` and `estimates` leave them.
         """
-        trial, chi2 = np.empty((self.tally["poses"], self.width)), np.empty(self.tally["edges"])
+        trial, chi2 = np.empty((self._tally["poses"], self.width)), np.empty(self._tally["edges"])
         entries.evaluate(self.state, step, trial, chi2)
         return trial, chi2
 
     def dead_reckoning(self) -> np.ndarray:
         """Every pose by odometry alone, from the present start of its segment."""
-        out = np.empty((self.tally["poses"], self.width))
+        out = np.empty((self._tally["poses"], self.width))
         entries.dead_reckon(self.state, out)
         return out
 
@@ -244,7 +350,7 @@ class Solver:
 
         Both are zero for an edge with no weight.
         """
-        count, dof = int(self.tally["edges"]), self.dof
+        count, dof = int(self._tally["edges"]), self.dof
         blocks, errors = np.zeros((count, dof, dof)), np.zeros((count, dof))
         inverse.edge_covariances(self.state, blocks, errors)
         return blocks, errors
@@ -269,7 +375,7 @@ class Solver:
         dof = self.dof
         parts = [entries.whitened_rows(self.state, int(index)) for index in indices]
         if len(indices) == 1:
-            return self.tally["product"].copy()
+            return self._tally["product"].copy()
         visited, columns = np.unique(
             np.concatenate([part[0] for part in parts]), return_inverse=True
         )

@@ -150,7 +150,7 @@ def test_marginals_grow_when_an_edge_is_down_weighted(dimension):
 
 def test_an_update_eliminates_only_what_changed():
     backend = fed(simulate(Scenario("explore", 2, 4000), 0).graph)
-    assert backend._solver.tally["eliminated"] < 30 * 4000
+    assert backend._solver._tally["eliminated"] < 30 * 4000
 
 
 @both
@@ -171,5 +171,12 @@ def test_laps_that_all_close_to_the_first_do_not_couple_it():
     solver = backend._solver
     solver.factorise()
     # A cut across the route takes a pose or two of each lap. Minimum degree takes a whole lap.
-    assert solver.tally["fronts_used"] < 1000 * len(solver.poses)
+    assert solver._tally["fronts_used"] < 1000 * len(solver.poses)
     assert backend.pose(10 * patrols.LAP + 9)[:2] == pytest.approx(backend.pose(9)[:2], abs=0.2)
+
+
+@pytest.mark.parametrize("table", ["poses", "edges", "segments"])
+def test_only_the_solver_writes_its_tables(table):
+    rows = getattr(fed(random_graph(2, 0))._solver, table)
+    with pytest.raises(ValueError, match="read-only"):
+        rows[0] = rows[-1]

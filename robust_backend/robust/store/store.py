@@ -25,7 +25,7 @@ from robust_backend.robust.store.tables import (
     Reason,
 )
 from robust_backend.robust.store.verdicts import set_verdicts
-from robust_backend.solver.solver import Solver, grown
+from robust_backend.solver.solver import Saved, Solver, grown
 from robust_backend.solver.tables import NONE
 
 
@@ -54,11 +54,7 @@ class Checkpoint:
     verdicts: np.ndarray
     model: np.ndarray
     totals: np.ndarray
-    segments: np.ndarray
-    points: np.ndarray
-    weights: np.ndarray
-    whiteners: np.ndarray
-    measurements: np.ndarray
+    solver: Saved
     slips: tuple[Slip, ...]
 
 
@@ -120,11 +116,11 @@ class Store:
 
     @property
     def verdicts(self) -> np.ndarray:
-        return self._verdicts[: self.solver.tally["edges"]]
+        return self._verdicts[: self.solver.edge_count]
 
     @property
     def tracks(self) -> np.ndarray:
-        return self._tracks[: self.solver.tally["poses"]]
+        return self._tracks[: self.solver.pose_count]
 
     @property
     def mean_step(self) -> float:
@@ -195,15 +191,15 @@ class Store:
             raise InputError(f"a graph may hold {MAX_POSES:,} poses and {MAX_EDGES:,} edges")
         solver = self.solver
         solver.reserve(poses, edges)
-        self._verdicts = grown(self._verdicts, len(solver.edge_table))
-        self._tracks = grown(self._tracks, len(solver.pose_table))
-        self.pose_room = min(len(solver.pose_table), MAX_POSES + 1)
-        self.edge_room = min(len(solver.edge_table), MAX_EDGES)
+        self._verdicts = grown(self._verdicts, solver.room[1])
+        self._tracks = grown(self._tracks, solver.room[0])
+        self.pose_room = min(solver.room[0], MAX_POSES + 1)
+        self.edge_room = min(solver.room[1], MAX_EDGES)
         own = self._verdicts, self._tracks, self._model, self._totals, self._scratch
         self.tables = tables.new_tables(solver.state, *map(tables.for_numba, own))
 
     def add_segment(self, point: np.ndarray, robot: int) -> int:
-        self.reserve(int(self.solver.tally["poses"]) + 1, 0)
+        self.reserve(self.solver.pose_count + 1, 0)
         index = self.solver.add_segment(point)
         track = self._tracks[index]
         track["reckoned"], track["latest_edge"], track["robot"] = point, NONE, robot
@@ -237,15 +233,11 @@ class Store:
 
     def set_weights(self, rows: np.ndarray, weights: np.ndarray) -> bool:
         """Reweight edges during a whole solve. Returns whether one came or went."""
-        solver = self.solver
-        toggled = (weights > 0) != (solver.edges["weight"][rows] > 0)
-        solver.set_weights(rows[toggled], weights[toggled])
-        solver.edges["weight"][rows] = weights
-        return bool(toggled.any())
+        return self.solver.reweight(rows, weights)
 
     def set_noise(self, factors: np.ndarray, slips: tuple[Slip, ...]) -> None:
         """Scale each edge's sigmas by its family's factors, and add the variance of the slips."""
-        verdicts, edges = self.verdicts, self.solver.edges
+        verdicts = self.verdicts
         scales = factors[verdicts["family"]]
         if not self.in_skeleton:
             scales *= verdicts["inflation"][:, None]
@@ -253,7 +245,7 @@ class Store:
             variances = slip.sigmas**2 / len(slip.rows) * self.stated_precisions(slip.rows)
             scales[slip.rows] = np.sqrt(scales[slip.rows] ** 2 + variances)
         ratios = (verdicts["scale"] / scales)[:, self.parts]
-        edges["whitener"] *= np.where(verdicts["measured"], ratios, 1.0)[:, :, None]
+        self.solver.scale_whiteners(np.where(verdicts["measured"], ratios, 1.0))
         verdicts["scale"] = scales
         if (factors > 2 * self.model["factors"])[self.totals["members"] > 0].any():
             verdicts["expected"] = np.inf  # an edge that seemed hopeless is worth another test
@@ -286,7 +278,7 @@ class Store:
         rows, lengths = self.odometry_of(robot)
         corrections = arrays.exp(-lengths[:, None] * bias)
         measurements = arrays.compose(self.verdicts["stated"][rows], corrections)
-        self.solver.edges["measurement"][rows] = measurements
+        self.solver.set_measurements(rows, measurements)
         self.model["biases"][robot] = bias
         self._relinearise()
 
@@ -299,9 +291,8 @@ class Store:
             self.set_bias(int(robot), parameters.biases[robot])
 
     def set_frames(self, holds: np.ndarray, frames: np.ndarray, references: np.ndarray) -> None:
-        segments = self.solver.segments
-        segments["frame"], segments["references"] = frames, references
-        for segment in np.flatnonzero((holds != segments["hold"]).any((1, 2))):
+        self.solver.set_frames(frames, references)
+        for segment in np.flatnonzero((holds != self.solver.segments["hold"]).any((1, 2))):
             self.solver.hold(int(segment), holds[segment])
             self._dirty[0] = True
 
@@ -317,8 +308,7 @@ class Store:
         self._relinearise()
 
     def _relinearise(self) -> None:
-        self.solver.edges["stale"] = True
-        self.solver.invalidate()
+        self.solver.relinearise()
         self._dirty[0] = True
 
     def update(self) -> float:
@@ -349,27 +339,12 @@ class Store:
         self.set_parameters(Parameters(np.ones_like(model["factors"]), 0 * model["biases"], ()))
 
     def checkpoint(self) -> Checkpoint:
-        solver, edges = self.solver, self.solver.edges
-        return Checkpoint(
-            self.verdicts.view(np.uint8).copy(),
-            self._model.copy(),
-            self._totals.copy(),
-            solver.segments.copy(),
-            solver.poses["point"].copy(),
-            edges["weight"].copy(),
-            edges["whitener"].copy(),
-            edges["measurement"].copy(),
-            self.slips,
-        )
+        tables = self.verdicts.view(np.uint8).copy(), self._model.copy(), self._totals.copy()
+        return Checkpoint(*tables, self.solver.save(), self.slips)
 
     def restore(self, saved: Checkpoint) -> None:
         """Go back to a checkpoint, factorised at the same linearisation points."""
-        solver, edges = self.solver, self.solver.edges
         self.verdicts.view(np.uint8)[:] = saved.verdicts
         self._model[:], self._totals[:], self.slips = saved.model, saved.totals, saved.slips
-        solver.segments[:] = saved.segments
-        edges["whitener"], edges["measurement"] = saved.whiteners, saved.measurements
-        self.set_weights(np.arange(len(edges)), saved.weights)
-        solver.linearise_at(saved.points)
-        solver.factorise()
+        self.solver.restore(saved.solver)
         self._dirty[0] = False
