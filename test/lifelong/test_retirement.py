@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import pytest
 
+from benchmarks import patrols
 from benchmarks.ours import feed
 from robust_backend import Backend, Config, InputError, Kind, solve
 from robust_backend import simulation as sim
@@ -217,3 +219,11 @@ def test_a_run_that_explores_retires_nothing():
     backend = Backend(2)
     feed(backend, sim.simulate(sim.Scenario("roads", 2, 3000)).graph)
     assert backend.health().active_poses == 3000
+
+
+def test_lone_false_closures_among_many_true_ones_cause_few_trials():
+    """Restarts for them would double the work, and trials of them triple it."""
+    backend = Backend(2)
+    for lap in islice(patrols.laps("first", 2, seed=0), 3):
+        feed(backend, lap)
+    assert backend._solver.work < 750_000
