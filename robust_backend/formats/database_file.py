@@ -89,9 +89,7 @@ def read_contents(path: Path) -> Contents | None:
     with reading(path) as connection:
         if not checked_version(connection, path):
             return None
-        (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-        if verdict != "ok":
-            raise ValueError(" ".join(verdict.split()))
+        check_pages(connection)
         return Contents(read_settings(connection), read_log(connection))
 
 
@@ -123,6 +121,13 @@ def checked_version(connection: sqlite3.Connection, path: Path) -> int:
     if path.stat().st_size < pages * page_size and not wal_of(path.resolve()).exists():
         raise ValueError("it is cut short")
     return int(version)
+
+
+def check_pages(connection: sqlite3.Connection) -> None:
+    """Damage to SQLite's own structure would make every later write fail."""
+    (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    if verdict != "ok":
+        raise ValueError(" ".join(verdict.split()))
 
 
 def read_log(connection: sqlite3.Connection, after: int = 0, most: int = -1) -> list[Record]:

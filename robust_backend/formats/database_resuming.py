@@ -14,6 +14,7 @@ from robust_backend.formats.database_checkpoint import read_checkpoint
 from robust_backend.formats.database_file import (
     Contents,
     DamagedError,
+    check_pages,
     check_settings,
     checked_version,
     decode_samples,
@@ -78,6 +79,12 @@ class Stored:
             if checked_version(connection, self.path) < 2:
                 return None
             if (found := read_checkpoint(connection, fingerprint(config))) is None:
+                return None
+            check_pages(connection)
+            (last,) = connection.execute(
+                "SELECT coalesce(max(sequence), 0) FROM records"
+            ).fetchone()
+            if last < found[0].records:
                 return None
             contents = Contents(read_settings(connection), read_log(connection, found[0].records))
             query = "SELECT robot, data FROM samples WHERE robot = ? ORDER BY sequence DESC LIMIT ?"

@@ -59,6 +59,10 @@ class MapOutputs:
         if events := self._solver.events():
             self._events.publish(outputs.statuses(events, self._now()))
 
+    def mark_due(self) -> None:
+        """The map that was taken last has not been published."""
+        self._revision = -1
+
     def take_map(self) -> Solution:
         """On the solving thread. It gives a copy, which another thread may publish."""
         started, spent = time.monotonic(), time.thread_time()

@@ -111,6 +111,8 @@ class Worker:
             with self._publishing:
                 if solution is not None and self._active:
                     self._outputs.publish_map(solution)
+                elif solution is not None:
+                    self._outputs.mark_due()
         except Exception as error:
             self._on_fault(error)
         finally:

@@ -11,7 +11,6 @@ import io
 import pickle
 from array import array
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +28,9 @@ _OTHERS = {
     "collections": ("Counter", "defaultdict"),
     "numpy": ("dtype", "ndarray", "scalar", "_frombuffer", "_reconstruct"),
 }
+# At import, because an upgrade may replace the files under a running node.
+_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
+_CODE_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()
 
 Buffer = Any  # anything that `memoryview` takes
 
@@ -53,13 +55,7 @@ class Resumption(NamedTuple):
 
 
 def fingerprint(config: Config) -> str:
-    return f"{_code_digest()} numpy {np.__version__} {config!r}"
-
-
-@cache
-def _code_digest() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return f"{_CODE_DIGEST} numpy {np.__version__} {config!r}"
 
 
 def dump(state: object) -> list[Buffer]:

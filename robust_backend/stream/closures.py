@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from robust_backend.stream import records
 from robust_backend.stream.covariances import packed_inverse, relative_covariance
 from robust_backend.stream.keyframer import checked_pose
 from robust_backend.stream.ledger import Ledger, pair
-from robust_backend.stream.names import Name, parse_name
+from robust_backend.stream.names import Name, format_name, parse_name
 from robust_backend.stream.poses import IDENTITY, Pose, carried, flattened, is_level, read_pose
 from robust_backend.stream.records import Constraint
 from robust_backend.stream.track import STAMP_TOLERANCE, DoubtfulTime, Place
@@ -34,8 +35,13 @@ def parse_constraint(ledger: Ledger, role: str, message: Any, robot: int | None)
     )
 
 
+def _is_match(ledger: Ledger, role: str) -> bool:
+    """Its names keep their readings, which may be of the stored clock or the present one."""
+    return ledger.stored is not None and role != "odometry_edge"
+
+
 def _timed(ledger: Ledger, role: str, name: Name) -> Name:
-    if name.stamp is None:
+    if name.stamp is None or _is_match(ledger, role):
         return name
     track = ledger.tracks[name.robot]
     if role != "odometry_edge":
@@ -63,7 +69,10 @@ def read_constraint(
 
 def refuse(ledger: Ledger, constraint: Constraint, cause: str, detail: str = "") -> None:
     """Count and report a constraint that will not reach the graph."""
-    parent, child = map(ledger.label, constraint[1:3])
+    as_sent = partial(format_name, robots=ledger.settings.robots)
+    parent, child = map(
+        as_sent if _is_match(ledger, constraint.role) else ledger.label, constraint[1:3]
+    )
     ledger.tally.refuse(constraint.role, parent, child, cause, detail)
 
 
@@ -176,6 +185,8 @@ class Closures:
             refuse(ledger, constraint, causes[0 if stored is None else 1 if pose is None else 2])
             return None
         try:
+            if name.stamp is not None:
+                name = name._replace(stamp=ledger.tracks[name.robot].time_of_name(name.stamp))
             if (new := ledger.place(name)) is None:
                 return name
         except InputError as error:

@@ -104,13 +104,12 @@ class Ledger:
         return max((each.id + 1 for each in earlier), default=robot << ROBOT_SHIFT)
 
     def stored_place(self, name: Name) -> Place | None:
-        """Where a named pose is in the stored map, if it is."""
+        """Where a pose, named as it was sent, is in the stored map, if it is."""
         if self.stored is None:
             return None
         try:
             if name.stamp is not None:
-                reading = self.tracks[name.robot].clock.reading(name.stamp)
-                name = name._replace(stamp=self.stored.tracks[name.robot].time_of_name(reading))
+                name = name._replace(stamp=self.stored.tracks[name.robot].time_of_name(name.stamp))
             return self.stored.place(name)
         except InputError:
             return None

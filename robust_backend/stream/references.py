@@ -103,6 +103,8 @@ class References:
             ledger.tally.count("fix repaired: no covariance, so gnss_sigma is used", level="info")
             covariance = np.diag([1.0, 1.0, 4.0]) * settings.gnss_sigma**2
         has_altitude = abs(altitude) < _HIGHEST
+        if ledger.datum is None and ledger.stored is not None:
+            return ledger.tally.count("fix ignored: the stored map was made without GNSS")
         if ledger.datum is None:
             first = (latitude, longitude, altitude if has_altitude else 0.0)
             ledger.write(records.Datum(*map(float, settings.datum or first)))

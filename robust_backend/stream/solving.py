@@ -99,6 +99,7 @@ class Solver:
         self._localiser: Localiser | None = None
         self._last_save: Save | None = None
         self._rested = 0.0
+        self._has_failed = False  # on this graph
 
     @property
     def backlog(self) -> int:
@@ -207,8 +208,7 @@ class Solver:
     def _save(self, job: Save) -> None:
         """After a fault, the state may not be what the log gives."""
         began = time.monotonic()
-        if not self.faults and (job is self._last_save or began > self._rested):
-            self._guarded(self._refresh)
+        if not self._has_failed and (job is self._last_save or began > self._rested):
             solved = checkpoints.dump((self._mapper, self._whereabouts))
             fingerprint = checkpoints.fingerprint(self._config)
             job.keep(Checkpoint(fingerprint, job.records, job.blocks, solved))
@@ -286,7 +286,7 @@ class Solver:
                 self._on_graph_end(self._complete_solution(converged=True))
         finally:
             self._mapper, self._whereabouts = None, Whereabouts(defaultdict(Clock), {})
-            self.state = State(self.state.graph_number + 1, {})
+            self.state, self._has_failed = State(self.state.graph_number + 1, {}), False
 
     def _refresh(self) -> None:
         mapper = self._mapper
@@ -315,5 +315,6 @@ class Solver:
             raise
         except Exception as error:
             self.faults += 1
+            self._has_failed |= not (arguments and isinstance(arguments[0], NewGraph | Save))
             self.last_failure = time.monotonic()
             self._tally.count("the solver skipped a step that failed", repr(error), "error")

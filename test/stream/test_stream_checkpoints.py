@@ -19,7 +19,7 @@ from robust_backend.formats import database_checkpoint
 from robust_backend.formats.database import open_journal, solve_database
 from robust_backend.formats.database_file import read_contents, read_samples, wal_of
 from robust_backend.simulation.routes import AISLES_LAP
-from robust_backend.stream import checkpoints, pipeline
+from robust_backend.stream import checkpoints, pipeline, records
 from robust_backend.stream.poses import SECOND, to_space
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.status import WARN
@@ -122,7 +122,7 @@ def test_a_checkpoint_that_does_not_suit_is_passed_over_and_replaced(tmp_path, m
     path, config = tmp_path / "map.db", Config(learn_noise=change != "settings")
     mapped(path)
     if change == "code":
-        monkeypatch.setattr(checkpoints, "_code_digest", lambda: "another release")
+        monkeypatch.setattr(checkpoints, "_CODE_DIGEST", "another release")
     elif change == "chunk":
         execute("UPDATE chunks SET data = zeroblob(9) WHERE rowid % 2")(path)
     elif change == "manifest":
@@ -201,6 +201,42 @@ def test_damage_before_the_checkpoint_is_found_and_the_map_stays_whole(tmp_path)
     wait_until(lambda: again.status("database").level == WARN)
     assert "older records" in again.status("database").message
     assert_same_map(live(ended(again)), before)
+
+
+def test_damage_to_a_free_page_is_salvaged_so_that_later_input_is_kept(tmp_path):
+    path = tmp_path / "map.db"
+    count = len(mapped(path).keyframes)
+    execute("CREATE TABLE spare AS SELECT zeroblob(50000)")(path)
+    execute("DROP TABLE spare")(path)
+    data = bytearray(path.read_bytes())
+    trunk = 4096 * (int.from_bytes(data[32:36], "big") - 1)
+    data[trunk : trunk + 8] = 8 * b"\xff"
+    path.write_bytes(data)
+    ended(resumed(path).drive(line, 100, 110))
+    assert len(ended(resumed(path)).keyframes) == count + 21
+
+
+def test_a_checkpoint_beyond_the_end_of_the_log_is_not_used(tmp_path):
+    path = tmp_path / "map.db"
+    mapped(path)
+    execute("DELETE FROM records WHERE sequence > 100")(path)
+    assert ended(resumed(path)).replayed > 90
+
+
+def test_after_a_fault_only_the_next_graph_gets_checkpoints(tmp_path):
+    rig = resumed(tmp_path / "map.db")
+    rig.solver.submit([records.Override(1, 2, trusted=True)])  # of a closure that never came
+    rig.drive(line, 0, 10).solver.work()
+    kept = rig.reset()
+    rig.drive(line, 20, 30).solver.work()
+    rig.close()
+    assert rig.solver.faults == 1
+    assert (
+        ended(resumed(kept.result())).replayed
+        > 40
+        > 10
+        > ended(resumed(tmp_path / "map.db")).replayed
+    )
 
 
 def test_localising_starts_from_the_checkpoint(tmp_path):

@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from bag_kit import timed, write
-from stream_kit import TIGHT, Rig, at, circle, closure_on, constraint, ns, odom, prior
+from stream_kit import TIGHT, Rig, at, circle, closure_on, constraint, fix, ns, odom, prior
 
 from robust_backend import InputError
 from robust_backend.cli.main import main
@@ -38,12 +38,12 @@ class Run:
     def __init__(self, path, place=5.0, **settings):
         settings |= {"database": str(path), "localize": True}
         self.rig = Rig(open_journal(StreamConfig(**settings)), **settings)
-        self.place, self.time = place, LATER
+        self.place, self.time, self.began = place, LATER, LATER
 
     def drive(self, seconds, matches=True, shift=0.0):
         for _ in range(2 * seconds):
             self.place, self.time = self.place + 0.5, self.time + 0.5
-            reckoned = compose(ELSEWHERE, to_space(circle(1.01 * (self.time - LATER))))
+            reckoned = compose(ELSEWHERE, to_space(circle(1.01 * (self.time - self.began))))
             self.rig.receive("odom", odom(self.time, reckoned))
             if matches:
                 self.match(shift)
@@ -137,6 +137,31 @@ def test_priors_in_the_map_are_used(stored):
     position = np.diag([1e-4, 1e-4, 1e-4, 1e9, 1e9, 1e9])
     run.rig.receive("pose_prior", prior(run.time, circle(run.place), position))
     assert run.drive(0).error < 0.03 and run.rig.corrected().covariance[0, 0] < unsure / 10
+
+
+def test_vague_priors_do_not_protect_a_wrong_pose(stored):
+    run = Run(stored, use_pose_prior=True).drive(1, matches=False)
+    run.rig.receive("initialpose", prior(0, circle(run.place + 0.5), np.diag(6 * [1e-4])))
+    run.place += 3
+    for _ in range(8):
+        run.drive(1, matches=False).match()
+        run.rig.receive("pose_prior", prior(run.time, circle(run.place), np.diag(6 * [25.0])))
+    assert run.drive(0).error < 0.05
+
+
+def test_fixes_are_ignored_in_a_map_that_was_made_without_them(stored):
+    run = Run(stored, use_fix=True).drive(5)
+    for step in range(10):
+        run.drive(1, matches=False).rig.receive("fix", fix(run.time, (48 + 1e-5 * step, 11, 0)))
+    assert run.drive(0).error < 0.2 and run.rig.counted("made without GNSS") == 10
+
+
+def test_matches_name_the_stored_map_by_time_after_a_step_of_the_clock(stored):
+    run = Run(stored).drive(5)
+    run.time, run.began = run.time - 500, run.began - 500
+    run.drive(3, matches=False).rig.solver.events()
+    statuses = [each.values["status"] for each in run.drive(5).rig.solver.events()]
+    assert statuses == 10 * ["accepted"] and run.rig.intake.ledger.tracks[0].clock.steps
 
 
 def test_the_map_and_its_file_never_change(stored):

@@ -169,7 +169,9 @@ class Localiser:
         trusted: bool = False,
     ) -> None:
         robot, pose = self._robot_of(pose_id), self._flat(pose)
-        verdict = self._trackers[robot].observe(pose_id, pose, information, trusted)
+        verdict = self._trackers[robot].observe(
+            pose_id, pose, information, trusted, kind == Kind.CLOSURE
+        )
         self._tell(kind, source, pose_id, pose, information, verdict)
         self._note(robot)
 

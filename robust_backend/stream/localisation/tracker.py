@@ -112,8 +112,10 @@ class Tracker:
             return None
         return compose(self.best.pose, between(self._reckoned, self._earlier[keyframe][0]))
 
-    def observe(self, keyframe: int, pose: Pose, information: np.ndarray, trusted: bool) -> Verdict:
-        """Take a measurement of a recent keyframe's pose in the map."""
+    def observe(
+        self, keyframe: int, pose: Pose, information: np.ndarray, trusted: bool, is_match: bool
+    ) -> Verdict:
+        """Take a measurement of a recent keyframe's pose in the map: a match, or a reference."""
         if keyframe not in self._earlier:
             return Verdict("rejected", np.nan, "its keyframe is too old, or from before a break")
         reckoned, drift = self._earlier[keyframe]
@@ -127,7 +129,10 @@ class Tracker:
             return Verdict("accepted", 0.0, "trusted by an operator")
         chi2 = np.nan if self.best is None else self.best.chi2(pose, information)
         if self.best is not None and chi2 < GATE:
-            self._confirm(self.best, pose, information)
+            # A reference may be so vague that it fits a rival too, and then it decides nothing.
+            if is_match or all(each.chi2(pose, information) > GATE for each in self.rivals):
+                self._confirm(self.best)
+            self.best.update(pose, information)
             return Verdict("accepted", chi2, "fits where the robot is in the map")
         self.refusals += 1
         if self._contest(pose, information, whole):
@@ -137,8 +142,7 @@ class Tracker:
         miss = f"{distance(self.best.pose, pose):.3g} m"
         return Verdict("rejected", chi2, f"{miss} from where the robot is: probably a false match")
 
-    def _confirm(self, best: Hypothesis, pose: Pose, information: np.ndarray) -> None:
-        best.update(pose, information)
+    def _confirm(self, best: Hypothesis) -> None:
         best.support, self.refusals = min(best.support + 1, SUPPORT[1]), 0
         for rival in self.rivals:
             rival.support -= rival.support > 1
