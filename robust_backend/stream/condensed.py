@@ -21,6 +21,7 @@ class _Block:
     others: list[Record] = field(default_factory=list)
     doubts: dict[int, records.Doubt] = field(default_factory=dict)  # since a robot's last keyframe
     waiting: dict[int, records.Waiting] = field(default_factory=dict)
+    has_override: bool = False
 
 
 class CondensedLog:
@@ -28,7 +29,7 @@ class CondensedLog:
 
     def __init__(self, ledger: Ledger) -> None:
         self.records = 0
-        self.closed = 0  # the records in closed blocks
+        self._closed = 0  # the records in closed blocks
         self._ledger = ledger
         self._blocks: list[Buffer] = []
         self._open = _Block()
@@ -50,6 +51,8 @@ class CondensedLog:
                     block.closures.append(pair(record.from_id, record.to_id))
                 case records.Gravity() | records.PositionPrior() | records.PosePrior():
                     block.references.append(reference_key(record))
+                case records.Override():
+                    block.has_override = True
                 case records.Doubt():
                     block.doubts[record.robot] = record
                 case records.Waiting():
@@ -60,9 +63,13 @@ class CondensedLog:
                     block.others.append(record)
             self.records += 1
 
+    def is_due(self, every: int) -> bool:
+        """For a checkpoint. An override of a folded edge costs as much as the whole log."""
+        return self.records - (0 if self._open.has_override else self._closed) >= every
+
     def close(self) -> tuple[Buffer, ...]:
         """The blocks of all records so far."""
-        block, self._open, self.closed = self._open, _Block(), self.records
+        block, self._open, self._closed = self._open, _Block(), self.records
         others = [*block.others, *block.doubts.values(), *block.waiting.values()]
         parts = block.keyframes, block.odometry, block.closures, block.references, others
         self._blocks.append(pickle.dumps(parts, protocol=5))
@@ -71,7 +78,7 @@ class CondensedLog:
     def restore(self, checkpoint: Checkpoint) -> Iterator[Record]:
         """Fill the ledger. Yields the few records that the intake must still follow itself."""
         ledger, self._blocks = self._ledger, list(checkpoint.blocks)
-        self.records = self.closed = checkpoint.records
+        self.records = self._closed = checkpoint.records
         for block in self._blocks:
             keyframes, odometry, closures, references, others = load([block])
             for keyframe in keyframes:

@@ -306,7 +306,7 @@ class Pipeline:
 
     def _save_if_due(self) -> None:
         log = self._condensed
-        if self._keep is not None and log.records - log.closed >= CHECKPOINT_EVERY:
+        if self._keep is not None and log.is_due(CHECKPOINT_EVERY):
             self.solver.save(Save(log.records, log.close(), self._keep))
 
     def _request(self, *, converged: bool) -> Future[Solution]:

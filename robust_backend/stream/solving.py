@@ -209,6 +209,7 @@ class Solver:
         """After a fault, the state may not be what the log gives."""
         began = time.monotonic()
         if not self._has_failed and (job is self._last_save or began > self._rested):
+            self._refresh()  # so that no correction waits for the checkpoint
             solved = checkpoints.dump((self._mapper, self._whereabouts))
             fingerprint = checkpoints.fingerprint(self._config)
             job.keep(Checkpoint(fingerprint, job.records, job.blocks, solved))

@@ -103,6 +103,7 @@ def test_a_map_with_retired_poses_resumes_and_carries_on(tmp_path, monkeypatch):
     later = [*messages[cut:], ("vetoed_closure", constraint(i, j, line(0)))]
     whole = live(feed(Rig(dimension=2), messages[:cut] + later))
     assert_same_map(live(ended(feed(again, later))), whole, 0.01)
+    assert ended(resumed(path, dimension=2)).replayed == 2  # the checkpoint, and its end
 
 
 def test_a_chunk_that_has_not_changed_is_not_copied_again():
