@@ -48,10 +48,11 @@ class MapOutputs:
         self._not_before = self._publishing_seconds = 0.0
 
     def seconds_until_due(self) -> float | None:
-        """None when the published map is up to date."""
+        """None when the published map is up to date, or a stored one is only partly solved."""
         viewers = self._markers.get_subscription_count()
         self._viewers = min(self._viewers, viewers)
-        if self._solver.revision == self._revision and viewers == self._viewers:
+        unchanged = self._solver.revision == self._revision and viewers == self._viewers
+        if unchanged or self._solver.resuming:
             return None
         return max(self._not_before - time.monotonic(), 0.0)
 
