@@ -107,7 +107,7 @@ def timing(folder: Path, keyframes: int, options: argparse.Namespace) -> None:
         measure_delay(bench, steady)
         measure_burst(bench, burst)
         measure_correction(bench, late[CLOSURES_TIMED[0] :], burst)
-        measure_closures(bench, paths, late[: CLOSURES_TIMED[0]])
+        measure_closures(bench, paths, late[: CLOSURES_TIMED[0]], rest=1 + keyframes / 5000)
 
 
 def take(messages: Iterator[Timed], odometry: int) -> Iterator[Timed]:
@@ -203,11 +203,11 @@ def measure_correction(bench: Bench, closures: list[Timed], driven: list[Timed])
     report("closure to ~/odom", f"{spread(delays)}; {len(delays)} closures moved it")
 
 
-def measure_closures(bench: Bench, paths: Tap, closures: list[Timed]) -> None:
+def measure_closures(bench: Bench, paths: Tap, closures: list[Timed], rest: float) -> None:
     """With the robot at rest and the throttle open, the next path is the closure's doing."""
     delays: list[int] = []
     for closure in closures:
-        time.sleep(max(1.0, 30 * max(delays, default=0.1e9) / 1e9))
+        time.sleep(rest)
         list(paths.drain())
         began = time.time_ns()
         bench.player.publish(closure.topic, closure.data)
