@@ -129,10 +129,6 @@ def tally_type(dof: int, width: int) -> np.dtype:
             ("seed_count", "i8"),
             ("seeds", "i4", 8),  # the cliques where a marginal's paths have got to
             ("widest", "f8"),  # members in the largest recent front, fading
-            (
-                "undissected",
-                "f8",
-            ),  # the effort of the last order that dissection did not beat, fading
             ("revisited", "i8"),  # the older end of the latest closure
             ("run_length", "i8"),  # closures in a row whose older ends were neighbours
             ("unit", "f8"),  # metres: the length against which a move counts as small

@@ -200,13 +200,7 @@ def _order_top(
             dissect(variables[:count], elements[:given], members, used)
         total, members = order(variables, count, elements, given, members, used, highest)
         cost = _products(elements[given:total])
-        effort = cost / max(count, 1) ** 1.5
-        if attempt == 2:
-            tally.undissected = effort
-        elif count < WORTH_DISSECTING[0] or effort < WORTH_DISSECTING[1] or cost < plain:
-            break
-        elif attempt == 0 and effort < 2 * tally.undissected:
-            tally.undissected *= 0.98
+        if count < WORTH_DISSECTING[0] or cost < max(WORTH_DISSECTING[1] * count**1.5, plain):
             break
         plain = cost
     return total, members
