@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from robust_backend.formats.database_file import decode, read_rows, reading
+from robust_backend.formats.database_file import parse, read_rows, reading
 from robust_backend.stream.records import Record
 
 _ROWS_AT_ONCE = 4096
@@ -38,4 +38,4 @@ class Backup:
     def records(self) -> list[Record]:
         rows = (row for block in self._rows for row in pickle.loads(zlib.decompress(block)))
         later = (record for block in self._later for record in pickle.loads(block))
-        return [*(decode(*row) for row in rows), *later]
+        return [*(parse(*row) for row in rows), *later]

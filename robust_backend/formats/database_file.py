@@ -132,18 +132,16 @@ def check_pages(connection: sqlite3.Connection) -> None:
 
 def read_log(connection: sqlite3.Connection, after: int = 0, most: int = -1) -> list[Record]:
     """The records that follow the first so many."""
-    return [decode(*row) for row in read_rows(connection, after, most)]
+    return [parse(*row) for row in read_rows(connection, after, most)]
 
 
-def read_rows(connection: sqlite3.Connection, after: int, most: int) -> Iterator[tuple]:
-    """The same, checked but not decoded."""
+def read_rows(connection: sqlite3.Connection, after: int, most: int) -> Iterator[tuple[str, str]]:
+    """The same, checked but not parsed."""
     query = "SELECT * FROM records WHERE sequence > ? ORDER BY sequence LIMIT ?"
     for number, row in enumerate(connection.execute(query, (after, most)), after + 1):
         if row[0] != number:
             raise ValueError(f"record {number} is missing")
-        if zlib.crc32(row[2].encode()) != row[3]:
-            raise ValueError("a record is damaged")
-        yield row[1:]
+        yield _checked(*row[1:])
 
 
 def read_settings(connection: sqlite3.Connection) -> StreamConfig:
@@ -199,8 +197,17 @@ def decode_samples(robot: int, data: bytes) -> records.Samples:
 
 def decode(kind: str, text: str, checksum: int) -> Record:
     """A row of `records`."""
+    return parse(*_checked(kind, text, checksum))
+
+
+def _checked(kind: str, text: str, checksum: int) -> tuple[str, str]:
     if zlib.crc32(text.encode()) != checksum:
         raise ValueError("a record is damaged")
+    return kind, text
+
+
+def parse(kind: str, text: str) -> Record:
+    """A row that has passed its checksum."""
     fields: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in json.loads(text).items()

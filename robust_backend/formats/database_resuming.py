@@ -45,16 +45,14 @@ class Stored:
         self.log: list[Record] = []
         self._checkpoint: Checkpoint | None = None
         self._last_samples: list[Samples] = []
-        self._has_tables = True
         contents = None
         if config is not None:
             with suppress(DamagedError):  # the damage may be in the checkpoint alone
                 contents = self._read_from_checkpoint(settings, config)
         if contents is None and (contents := read_contents(path)) is not None:
             deque(read_samples(path), maxlen=0)  # finds damage before anything is written
-        if contents is None:
-            self._has_tables = False
-        else:
+        self._has_tables = contents is not None
+        if contents is not None:
             check_settings(path, contents, settings)
             self.log = contents.log
 

@@ -176,13 +176,11 @@ class Closures:
         stored = stored or ledger.stored_place(constraint.child)
         name = constraint.child if from_map else constraint.parent
         pose = checked_pose(constraint.pose, role, ledger.tally)
-        if stored is None or pose is None or role == "vetoed_closure":
-            causes = (
-                "neither pose is in the stored map",
-                "null or non-finite pose",
-                "the map is fixed",
-            )
-            refuse(ledger, constraint, causes[0 if stored is None else 1 if pose is None else 2])
+        if stored is None:
+            refuse(ledger, constraint, "neither pose is in the stored map")
+            return None
+        if pose is None or role == "vetoed_closure":
+            refuse(ledger, constraint, "the map is fixed" if pose else "null or non-finite pose")
             return None
         try:
             if name.stamp is not None:
