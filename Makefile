@@ -21,7 +21,7 @@ export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
 # What stands below the simulator, and so runs compiled code at close range.
 CORE_TESTS := $(wildcard test/geometry test/solver test/robust test/backend)
 
-.PHONY: help demo test test-bounds lint benchmark benchmark-node parameters pins clean
+.PHONY: help demo example test test-bounds lint benchmark benchmark-node parameters pins clean
 .PRECIOUS: $(VENV)/has-%
 
 help:  ## List the targets
@@ -30,7 +30,10 @@ help:  ## List the targets
 demo: $(VENV)/has-ros  ## Run the node against a simulated front-end, and draw the result
 	$(BIN)/robust-backend demo $(ARGS)
 
-test: $(VENV)/has-ros,ros-test,test  ## Run the tests
+example: $(VENV)/has-example,ros  ## Map simulated laser scans, or a bag's, with the example front-end
+	$(BIN)/python examples/laser_demo.py $(ARGS)
+
+test: $(VENV)/has-example,ros,ros-test,test  ## Run the tests
 	$(BIN)/python -m pytest $(ARGS)
 
 test-bounds: $(VENV)/has-test  ## Run the core's tests with numba's bounds checks on
