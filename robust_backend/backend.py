@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import wraps
 from numbers import Integral, Real
 from typing import Any, NoReturn, TypeVar, cast
@@ -19,10 +19,11 @@ from robust_backend.config import Config
 from robust_backend.errors import BackendError, InputError, check_type
 from robust_backend.geometry import arrays, group
 from robust_backend.graph import ROBOT_SHIFT, Graph, Kind
-from robust_backend.lifelong import anchoring, coverage, whole
+from robust_backend.lifelong import amendment, anchoring, coverage, whole
 from robust_backend.lifelong.history import History
 from robust_backend.lifelong.overrides import relabel
 from robust_backend.lifelong.retirement import retire
+from robust_backend.proximity.search import JUST_DRIVEN, Proximity
 from robust_backend.result import Event, Health, Result, Status
 from robust_backend.robust import frames, overrides
 from robust_backend.robust.readout import Readout, Stated
@@ -88,6 +89,7 @@ class Backend:
         self._schedule, self._readout, self._retired = schedule, readout, self._history.retired
         self._add_edge = direct(add_edge, schedule.store.tables, 0, 0, 0)
         self._store, self._solver = schedule.store, schedule.store.solver
+        self._proximity: Proximity | None = None
         self._rows = {pose_id: row for row, pose_id in enumerate(readout.ids) if row != WORLD}
         incoming = self._store.incoming
         self._staged = tuple(incoming[name] for name in ("measurement", "information", "arm"))
@@ -107,7 +109,7 @@ class Backend:
 
     def __getstate__(self) -> dict[str, Any]:
         """For the database's checkpoints. It suits only this very code, so users get no pickle."""
-        derived = ("_retired", "_add_edge", "_store", "_solver", "_rows", "_staged")
+        derived = ("_retired", "_add_edge", "_store", "_solver", "_rows", "_staged", "_proximity")
         return {name: value for name, value in vars(self).items() if name not in derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -203,11 +205,7 @@ class Backend:
         """Offer the direction of up in the body's frame, good to `sigma` radians."""
         if self.dimension == 2 or self._planar:
             raise InputError("gravity needs dimension 3, without `planar`")
-        i, sigma = _checked_id(i), float(_shaped(sigma, (), "sigma"))
-        with np.errstate(divide="ignore", over="ignore"):
-            information = (
-                np.diag([0, 0, 0, 1, 1, 0]) * np.float64(sigma if sigma > 0 else np.nan) ** -2.0
-            )
+        i, information = _checked_id(i), _of_gravity(sigma)
         measurement = np.r_[_shaped(up, (3,), "up"), 0, 0, 0, 1]
         return self._add(GRAVITY, i, i, measurement, information)
 
@@ -223,17 +221,10 @@ class Backend:
         row = self._edges + self._history.shift
         if row >= store.edge_room or new >= store.pose_room:
             store.reserve(new + (new in (source, target)), row + 1)
-        stated = measurement, information
-        if self._planar:
-            measurement = embedding.flatten_poses(measurement)
-            information = (
-                None if information is None else embedding.flatten_information(information)
-            )
-        self._staged[0][...] = measurement
-        self._staged[1][...] = np.nan if information is None else information
+        self._stage(measurement, information)
         self._edges += 1
         if anchored := i in retired or j in retired:
-            self._keep_as_stated(row, i, j, *stated)
+            self._keep_as_stated(row, i, j, measurement, information)
             if self._repeats_folded_edge(kind, row):
                 return self._edges - 1
             source, target = anchoring.restate(self._history, store, kind, (i, j), [source, target])
@@ -242,8 +233,18 @@ class Backend:
                 rows[i if source == new else j] = new
                 self._readout.ids.append(i if source == new else j)
         elif not anchored:
-            self._keep_as_stated(row, i, j, *stated)
+            self._keep_as_stated(row, i, j, measurement, information)
         return self._edges - 1
+
+    def _stage(self, measurement: np.ndarray, information: np.ndarray | None) -> None:
+        """Make these the store's incoming edge."""
+        if self._planar:
+            measurement = embedding.flatten_poses(measurement)
+            information = (
+                None if information is None else embedding.flatten_information(information)
+            )
+        self._staged[0][...] = measurement
+        self._staged[1][...] = np.nan if information is None else information
 
     def _repeats_folded_edge(self, kind: int, row: int) -> bool:
         """If so, it is entered as invalid. An edge of a pose that came since can be no repeat."""
@@ -266,6 +267,44 @@ class Backend:
         self._readout.stated[row] = Stated((i, j), measurement.copy(), matrix, offset)
 
     @_allocates
+    def replace(
+        self, row: int, measurement: ArrayLike, information: ArrayLike | None = None
+    ) -> None:
+        """Change an edge, odometry included, and judge it again. An operator's verdict stands.
+
+        The values are those of the `add_` method of its kind, such as a position, or up and sigma.
+        Without `information`, the edge keeps its own. Bad values raise, and change nothing.
+        """
+        row, history = self._checked_row(row), self._history
+        self._schedule.update()
+        kind, old = whole.stated_edge(history, self._readout, row)
+        new = self._revised(old, kind, measurement, information)
+        ends = [self._rows.get(pose_id, WORLD) for pose_id in new.pair]
+        self._stage(new.measurement, new.information)
+        self._staged[2][: self.dimension] = new.offset
+        try:
+            done = amendment.replace(history, self._schedule, self._readout, row, kind, new, ends)
+        finally:
+            self._staged[2][:] = 0.0
+        if not done:
+            self._start_over(self.config, {}, {row: new})
+
+    def _revised(self, old: Stated, kind: int, measurement: Any, information: Any) -> Stated:
+        side, pose = self.dimension, arrays.identity(self.dimension)
+        is_point = kind == GRAVITY or (kind > CLOSURE and not old.information[side:].any())
+        width, dof = (side, side) if is_point else (self._width, self._dof)
+        pose[:width] = _shaped(measurement, (width,), "the measurement")
+        if information is None:
+            return old._replace(measurement=pose)
+        if kind == GRAVITY:
+            return old._replace(measurement=pose, information=_of_gravity(information))
+        matrix = np.zeros_like(old.information)
+        matrix[:dof, :dof] = _shaped(information, (dof, dof), "the information")
+        if kind == PRIOR and not (is_point or matrix[side:].any()):
+            raise InputError("the information of a pose prior must include some of its rotation")
+        return old._replace(measurement=pose, information=matrix)
+
+    @_allocates
     def trust(self, row: int) -> None:
         """Accept an edge at full weight, beyond review."""
         self._override(self._checked_row(row), trusted=True)
@@ -280,7 +319,7 @@ class Backend:
         if (place := self._history.row_in_store(row)) is not None:
             (overrides.trust if trusted else overrides.veto)(self._schedule, place)
         elif not relabel(self._history, row, trusted):
-            self._start_over(self.config, {row: trusted})
+            self._start_over(self.config, {row: trusted}, {})
 
     @_allocates
     def configure(self, config: Config) -> None:
@@ -289,14 +328,18 @@ class Backend:
         if config.planar != self.config.planar:
             raise InputError("planar is fixed at the start")
         if self._retired and overrides.judges_anew(self.config, config):
-            self._start_over(config, {})
+            self._start_over(config, {}, {})
         else:
             overrides.configure(self._schedule, config)
 
-    def _start_over(self, config: Config, verdicts: dict[int, bool]) -> None:
+    def _start_over(
+        self, config: Config, verdicts: dict[int, bool], edges: dict[int, Stated]
+    ) -> None:
         """Add every edge again, as what retired poses knew cannot be taken apart."""
         graph, told = self.graph(), whole.told(self._history, self._readout)
         assert graph.overrides is not None and graph.offsets is not None
+        for row, stated in edges.items():
+            graph.measurements[row], graph.information[row] = stated[1:3]
         marked = np.flatnonzero(graph.overrides).tolist()
         verdicts = {row: bool(graph.overrides[row] > 0) for row in marked} | verdicts
         roots = self._solver.segments["root"].tolist()
@@ -308,7 +351,9 @@ class Backend:
             i, j = graph.pairs[row].tolist()
             while valid[row] and (i in waiting or j in waiting):
                 first = next(iter(waiting))
-                new.add_pose(first, waiting.pop(first))
+                guess = waiting.pop(first)
+                if first not in new:  # as it is, if the odometry to it has been made valid
+                    new.add_pose(first, guess)
             new._staged[2][: self.dimension] = graph.offsets[row]
             new._add(kind, i, j, graph.measurements[row], graph.information[row])
             new._staged[2][:] = 0.0
@@ -316,7 +361,8 @@ class Backend:
                 new._override(row, verdicts[row])
             new.update()
         for first, guess in waiting.items():
-            new.add_pose(first, guess)
+            if first not in new:
+                new.add_pose(first, guess)
         whole.mark_told(new._history, new._readout, told)
         vars(self).update(vars(new))
 
@@ -352,6 +398,43 @@ class Backend:
         if self._retired:
             covariance = whole.covariance(self._history, self._store, pose_ids, rows, covariance)
         return embedding.lift_matrices(covariance, embedding.FLAT) if self._planar else covariance
+
+    @_allocates
+    def predict(self, i: int, j: int) -> tuple[np.ndarray, np.ndarray]:
+        """Pose `j` as seen from pose `i`, and its covariance on `j`'s axes."""
+        solver, rows = self._solver, [self._anchor(pose_id)[0] for pose_id in (i, j)]
+        if len({*solver.segments["frame"][solver.poses["segment"][rows]].tolist()}) > 1:
+            raise InputError(f"nothing ties poses {i} and {j} together yet: one is unplaced")
+        covariance = solver.relative_covariances(*np.array(rows)[:, None])[0]
+        if self._retired:
+            covariance = whole.relative_covariance(
+                self._history, self._store, (i, j), rows, covariance
+            )
+        pose = np.array(group.between(self.pose(i).tolist(), self.pose(j).tolist()))
+        return pose, embedding.lift_matrices(
+            covariance, embedding.FLAT
+        ) if self._planar else covariance
+
+    @_allocates
+    def candidates(self, pose_id: int, reach: float) -> list[int]:
+        """Older poses that may lie within `reach` metres of this one, given the drift between them.
+
+        The likeliest come first: at most ten, a few for each place, and none from the stretch just
+        driven. An unplaced pose has none.
+        """
+        if type(reach) is not float:
+            check_type("reach", reach, Real, "a number of metres")
+        if not 0 < reach <= LONGEST:
+            raise InputError(f"reach must be above 0 and at most {LONGEST:g} metres, not {reach}")
+        (row, offset), before = self._anchor(pose_id), NONE
+        if offset is not None:
+            reach += np.linalg.norm(offset[: self._solver.dimension])
+            serial = self._retired[pose_id] - JUST_DRIVEN
+            before = int(self._history.kept_serials.searchsorted(serial))
+        if self._proximity is None:
+            self._proximity = Proximity(self._store)
+        ids = self._readout.ids
+        return [ids[each] for each in self._proximity.candidates(row, float(reach), before)]
 
     @_allocates
     def placed(self, pose_id: int) -> bool:
@@ -396,7 +479,7 @@ class Backend:
         graph = (
             whole.graph(self._history, self._readout) if self._retired else self._readout.graph()
         )
-        return replace(graph, odometry_scale_known=self._odometry_scale_known)
+        return dataclasses.replace(graph, odometry_scale_known=self._odometry_scale_known)
 
     def _anchor(self, pose_id: int) -> tuple[int, np.ndarray | None]:
         """A pose's row in the solver or, if it is retired, its anchor's and its offset."""
@@ -411,6 +494,12 @@ class Backend:
         if not 0 <= row < self._edges:
             raise InputError(f"there is no edge in row {row}")
         return int(row)
+
+
+def _of_gravity(sigma: Any) -> np.ndarray:
+    sigma = _shaped(sigma, (), "sigma")
+    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        return np.diag([0, 0, 0, 1, 1, 0]) * np.where(sigma > 0, sigma, np.nan) ** -2.0
 
 
 def _checked_id(value: Any) -> int:

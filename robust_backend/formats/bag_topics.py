@@ -15,6 +15,7 @@ from robust_backend.stream.topics import (
     GRAPH_ROLES,
     GRAPH_TYPES,
     ODOMETRY_TYPE,
+    QUERY,
     REFERENCE_TYPES,
     Input,
     inputs,
@@ -173,10 +174,11 @@ class _Finder:
 
     def _odometry_role(self, topic: str) -> str | None:
         """Constraints are told from pose streams by their frames, which name poses."""
-        name = topic.rpartition("/")[2]
+        space, _, name = topic.rpartition("/")
         if name in (*_NAMED_CONSTRAINTS, "loop_closure"):
             return name
-        if _OWN_OUTPUTS in topic:
+        is_answer = name == "candidates" and f"{space}/edge_events" in self._topics
+        if _OWN_OUTPUTS in topic or is_answer or name in (QUERY.topic, "pose_answer"):
             return None
         for _, _, first in self._bag.messages([topic]):
             if is_name(first.header.frame_id) and is_name(first.child_frame_id):

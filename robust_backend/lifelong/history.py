@@ -118,6 +118,13 @@ class History:
         places = np.flatnonzero(self.kept_rows == row)
         return int(places[0]) if len(places) else None
 
+    def serial(self, pose_id: int) -> int:
+        """Of a pose from before the last retirement."""
+        if pose_id in self.retired:
+            return self.retired[pose_id]
+        kept = self.kept_serials[1:]
+        return int(kept[self.poses.rows["id"][kept] == np.uint64(pose_id)][0])
+
     def anchor(self, pose_id: int) -> tuple[int, np.ndarray, np.ndarray]:
         """Of a retired pose: its anchor's row in the store, its offset and their variances."""
         pose = self.poses.rows[self.retired[pose_id]]

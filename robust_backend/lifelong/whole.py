@@ -10,10 +10,12 @@ import numpy as np
 from robust_backend.geometry import arrays
 from robust_backend.graph import Graph, Kind
 from robust_backend.lifelong.history import SUMMARY, History
+from robust_backend.lifelong.summaries import carried
 from robust_backend.result import STATUS_NAMES, Event, Health, Result
 from robust_backend.robust import frames
-from robust_backend.robust.readout import Readout, overrides_of
+from robust_backend.robust.readout import Readout, Stated, overrides_of
 from robust_backend.robust.reasons import FIELDS, Reasons, word
+from robust_backend.robust.store.neighbours import NEARBY
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import UNTESTED
 
@@ -76,15 +78,27 @@ def result(history: History, readout: Readout, active: Result) -> Result:
     )
 
 
+def _symmetric(triangles: np.ndarray, readout: Readout) -> np.ndarray:
+    upper = np.zeros(2 * [3 * readout.dimension - 3], int)
+    upper[np.triu_indices(len(upper))] = range(triangles.shape[-1])
+    return triangles[..., np.maximum(upper, upper.T)]
+
+
+def stated_edge(history: History, readout: Readout, row: int) -> tuple[int, Stated]:
+    """The kind and the values of one of the caller's edges."""
+    if (place := history.row_in_store(row)) is not None:
+        return int(readout.store.verdicts["kind"][place]), readout.stated_edge(place)
+    edge = history.edges.rows[[row]][0]
+    information = history.invalid.get(row, _symmetric(edge["information"], readout))
+    pair = tuple(edge["pair"].tolist())
+    return int(edge["kind"]), Stated(pair, edge["measurement"], information, edge["offset"])
+
+
 def graph(history: History, readout: Readout) -> Graph:
     active, edges = readout.graph(), _Edges(history, readout)
     assert active.offsets is not None and active.overrides is not None
-    folded, dof = edges.folded, active.information.shape[1]
-    upper = np.zeros((dof, dof), int)
-    upper[np.triu_indices(dof)] = range(folded["information"].shape[1])
-    information = edges.merged(
-        folded["information"][:, np.maximum(upper, upper.T)], active.information
-    )
+    folded = edges.folded
+    information = edges.merged(_symmetric(folded["information"], readout), active.information)
     for row, matrix in history.invalid.items():
         information[row] = matrix
     ids, poses, *_ = _poses(history, readout)
@@ -115,6 +129,33 @@ def covariance(
         same = [other == pose_id for other in pose_ids]
         unsolved[own] = np.kron(same, np.diag(variances[store.parts]))
     return transfer @ solved @ transfer.T + unsolved
+
+
+def relative_covariance(
+    history: History, store: Store, pose_ids: Sequence[int], rows: list[int], solved: np.ndarray
+) -> np.ndarray:
+    """Of the second pose as seen from the first, given that of their rows in the solver."""
+    solver, tracks = store.solver, store.tracks[rows]
+    retired = [pose_id in history.retired for pose_id in pose_ids]
+    one_stretch = np.ptp(tracks["depth"]) <= NEARBY and not np.ptp(solver.poses["segment"][rows])
+    if pose_ids[0] == pose_ids[1] or (one_stretch and not any(retired)):
+        return solved
+    offsets = [
+        history.anchor(pose_id)[1] if gone else arrays.identity(solver.dimension)
+        for pose_id, gone in zip(pose_ids, retired)
+    ]
+    first, second = arrays.compose(
+        np.array([solver.estimate(row) for row in rows]), np.array(offsets)
+    )
+    own = [
+        np.diag(history.unsolved_variances(pose_id, robot)[store.parts])
+        for pose_id, robot in zip(pose_ids, tracks["robot"])
+    ]
+    return (
+        carried(solved, arrays.inverse(offsets[1]))
+        + carried(own[0], arrays.between(second, first))
+        + own[1]
+    )
 
 
 def health(history: History, readout: Readout) -> Health:

@@ -30,19 +30,25 @@ def _original(schedule: Schedule, row: int) -> int | None:
     return None if verdict["status"] == INVALID else row
 
 
+def drop_slip(schedule: Schedule, row: int) -> bool:
+    """Stop saying that an edge has slipped. Returns whether that was said."""
+    store, skeleton = schedule.store, schedule.reviewer.skeleton
+
+    def without_slip(parameters: Parameters) -> Parameters:
+        kept = tuple(slip for slip in parameters.slips if row not in slip.rows)
+        return replace(parameters, slips=kept)
+
+    skeleton.parameters = skeleton.parameters and without_slip(skeleton.parameters)
+    if slipped := any(row in slip.rows for slip in store.slips):
+        store.set_parameters(without_slip(store.parameters()))
+    return slipped
+
+
 def trust(schedule: Schedule, row: int) -> None:
     store, original = schedule.store, _original(schedule, row)
     if original is None or store.verdicts["reason"][original] == Reason.ONLY_LINK:
         return
-
-    def without_slip(parameters: Parameters) -> Parameters:
-        kept = tuple(slip for slip in parameters.slips if original not in slip.rows)
-        return replace(parameters, slips=kept)
-
-    if store.verdicts["kind"][original] == ODOMETRY:
-        store.set_parameters(without_slip(store.parameters()))
-        skeleton = schedule.reviewer.skeleton
-        skeleton.parameters = skeleton.parameters and without_slip(skeleton.parameters)
+    drop_slip(schedule, original)
     store.annotate([original], fixed=True, told=UNTESTED)
     frames.join(store, original, Reason.TRUSTED)
     schedule.reconsider()

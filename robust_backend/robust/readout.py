@@ -264,30 +264,38 @@ class Readout:
             active_poses=solver.pose_count - 1,
         )
 
-    def graph(self) -> Graph:
-        store, solver = self.store, self.store.solver
-        edges, verdicts, rows = solver.edges, store.verdicts, np.arange(len(store.verdicts))
+    def _as_stated(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Measurements, information and offsets, of edges that the store holds as they came."""
+        store, solver, verdicts = self.store, self.store.solver, self.store.verdicts[rows]
         whiteners = store.stated_whiteners(rows)
-        information, measurements = (
-            whiteners.transpose(0, 2, 1) @ whiteners,
-            verdicts["stated"].copy(),
-        )
-        offsets = edges["arm"][:, : self.dimension].copy()
+        information = whiteners.transpose(0, 2, 1) @ whiteners
+        offsets = solver.edges["arm"][rows, : self.dimension].copy()
         if self.dimension != solver.dimension:
             information = embedding.lift_matrices(information, 0.0)
             information[verdicts["kind"] <= CLOSURE] += np.diag([0, 0, 1e6, 1e6, 1e6, 0])
         information[np.isin(verdicts["family"], (ODOMETRY + UNSTATED, CLOSURE + UNSTATED))] = np.nan
-        measurements = self.lifted(measurements)
-        for row in np.flatnonzero((verdicts["kind"] == GRAVITY) & store.valid()).tolist():
+        measurements = self.lifted(verdicts["stated"].copy())
+        for row in np.flatnonzero((verdicts["kind"] == GRAVITY) & (verdicts["status"] != INVALID)):
             measurements[row, :3], offsets[row] = offsets[row], 0.0
             information[row] = np.diag([0, 0, 0, 1, 1, 0]) * information[row, 0, 0]
+        return measurements, information, offsets
+
+    def stated_edge(self, row: int) -> Stated:
+        if row in self.stated:
+            return self.stated[row]
+        columns = (column[0] for column in self._as_stated(slice(row, row + 1)))
+        return Stated(tuple(self._pairs(np.array([row]))[0].tolist()), *columns)
+
+    def graph(self) -> Graph:
+        solver, verdicts = self.store.solver, self.store.verdicts
+        measurements, information, offsets = self._as_stated(slice(None))
         for row, stated in self.stated.items():
             _, measurements[row], information[row], offsets[row] = stated
         ids = np.array(self.ids[1:], np.uint64)
         poses, fixed = self.lifted(solver.estimates()[1:]), int(ids[0]) if len(ids) else None
         return Graph(
             self.dimension,
-            self._pairs(rows),
+            self._pairs(np.arange(len(verdicts))),
             measurements,
             information,
             verdicts["kind"].copy(),

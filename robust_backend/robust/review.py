@@ -62,6 +62,7 @@ class Reviewer:
         self.rivals = Rivals()
         self._restarted = self._refined = 0  # the edges that had been judged by then
         self._routine = 4  # and that call for the next routine review
+        self._requested = False  # is one wanted sooner?
         store.set_counters(review_judged=self._routine, review_clock=0)
         store.set_log_odds(labels.rates(store))
 
@@ -84,6 +85,12 @@ class Reviewer:
         self._routine = 0
         self.store.set_counters(review_judged=0)
 
+    def request(self) -> None:
+        """The same, but only once the updates have earned the work, or at the close."""
+        self._tried.clear()
+        self._requested = True
+        self.store.set_counters(refusals=1)
+
     def join(self) -> None:
         self._search_skeleton(partial(trials.join, self.search))
 
@@ -99,11 +106,8 @@ class Reviewer:
             updates + len(store.tracks) + int(totals["retired"]) + judged // 16
         ) * WORK_PER_UPDATE
         self._spent = max(self._spent, earned - SAVED_WORK)
-        routine, disputed, solvent = (
-            judged >= self._routine,
-            self._is_disputed(),
-            earned > self._spent,
-        )
+        scheduled, solvent = judged >= self._routine, earned > self._spent
+        routine, disputed = scheduled or (self._requested and solvent), self._is_disputed()
         self._thorough = disputed and earned - self._spent > SAVED_WORK / 2
         if routine or solvent:
             self._settle()
@@ -120,13 +124,14 @@ class Reviewer:
         if due or again:
             changed = self._search_skeleton(partial(self._try_next, again))
             self._mark_tried(due[:1])
-        if routine:
+        if scheduled:
             often = disputed and not self._established
             self._routine = judged * (GROWTH if often else GROWTH**2) + 1
+        if routine:
             self._refine()
         if routine or due:
             store.set_log_odds(labels.rates(store))
-        if not routine:
+        if not scheduled:
             self._spent += search.work - began
         growth = 1 + AGAIN * np.clip(self.rivals.margin, CLOSE_CALL, 50)
         soon = max(self._restarted, judged * (not solvent)) * growth
@@ -150,7 +155,8 @@ class Reviewer:
         changed = (disputed or self._due_now(disputed)) and self._search_skeleton(self._try_all)
         if changed and self.search.work < limit:
             self._search_skeleton(self._try_all)
-        if disputed or refinement.wrapped(self.store) or self._judged > GROWTH * self._refined:
+        stale = self._requested or self._judged > GROWTH * self._refined
+        if disputed or stale or refinement.wrapped(self.store):
             self._refine()
 
     def _settle(self) -> None:
@@ -187,7 +193,7 @@ class Reviewer:
         if self.skeleton.parameters:
             refinement.try_factors(self.search, self.skeleton.parameters.factors)
         refinement.refine(self.search)
-        self._refined = self._judged
+        self._refined, self._requested = self._judged, False
 
     def _is_disputed(self) -> bool:
         """Could a different map explain the edges? Not if nearly all fit as they came."""

@@ -23,6 +23,7 @@ TOPICS = (
     *REFERENCE_TYPES,
     *GRAPH_ROLES,
     "initialpose",
+    "pose_query",
     "/tf",
     "/tf_static",
 )

@@ -29,7 +29,7 @@ from robust_backend.stream.pipeline import Pipeline
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.solution import Solution
 from robust_backend.stream.status import ERROR, WARN, Status
-from robust_backend.stream.topics import Input, inputs
+from robust_backend.stream.topics import QUERY, Input, inputs
 
 _MATCH_PERIOD = 0.2  # seconds between two looks at the inputs' publishers
 _DIAGNOSTICS_PERIOD = 1.0
@@ -67,6 +67,7 @@ class Session:
             self._live = LiveOutputs(node, publishers, pipeline, stream, settings)
             stack.callback(self._live.close)
             maps = MapOutputs(publishers, pipeline, stream, settings.publish_rate, self._now)
+            pipeline.candidate_reach = lambda: settings.candidate_reach * maps.wants_candidates()
             self.worker = Worker(pipeline, maps, log.fault)
             self.worker.start()
             stack.callback(self.worker.stop)
@@ -75,7 +76,7 @@ class Session:
 
     def activate(self) -> None:
         with ExitStack() as stack:
-            self._inbox = Inbox(self._node, inputs(self._stream), self._receive)
+            self._inbox = Inbox(self._node, [*inputs(self._stream), QUERY], self._receive)
             stack.callback(self._inbox.close)
             self.worker.set_active(True)
             stack.callback(self.worker.set_active, False)
@@ -84,6 +85,7 @@ class Session:
             for period, job in (
                 (1.0 / self._settings.tf_rate, lambda: self._live.tick(self._now())),
                 (_MATCH_PERIOD, self._inbox.match_publishers),
+                (_MATCH_PERIOD, self.pipeline.retry_queries),
                 (_DIAGNOSTICS_PERIOD, self._diagnose),
             ):
                 timer = self._node.create_timer(period, job, clock=clock)

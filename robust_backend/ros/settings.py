@@ -39,6 +39,12 @@ class NodeConfig(Settings):
         minimum=0.001,
         maximum=1000.0,
     )
+    candidate_reach: float = setting(
+        2.0,
+        "Metres within which the front-end can match two keyframes, for `~/candidates`.",
+        minimum=0.001,
+        maximum=1e6,
+    )
     silence_timeout: float = setting(
         5.0, "Seconds without odometry before the diagnostics warn.", minimum=0.1, maximum=1e6
     )

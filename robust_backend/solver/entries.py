@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_backend.geometry import group
 from robust_backend.solver.jit import entry, fixed, fixed_row, store, wide
-from robust_backend.solver.marginals import begin, project, seed
+from robust_backend.solver.marginals import begin, project, project_relative, seed
 from robust_backend.solver.residuals import chi_square, linear_error, linearise, residual
 from robust_backend.solver.substitution import current, parent_of, solve_pose
 from robust_backend.solver.tables import NONE, State
@@ -69,6 +69,7 @@ def evaluate(state: State, step: float, trial: np.ndarray, chi2: np.ndarray) -> 
 def move_points(state: State, points: np.ndarray) -> None:
     """Linearise the whole graph at these poses."""
     poses, edges = state.poses, state.edges
+    state.tally[0].changed_from = 0
     for index in range(len(points)):
         pose = poses[index]
         for k in range(len(pose.point)):
@@ -110,21 +111,10 @@ def whitened_rows(state: State, pose: int) -> tuple[np.ndarray, np.ndarray]:
 
 @entry
 def relative_covariances(state: State, pairs: np.ndarray, out: np.ndarray) -> None:
-    poses, tally = state.poses, state.tally[0]
-    dof = len(tally.product)
+    tally = state.tally[0]
     for place in range(len(pairs)):
-        begin(tally)
-        for end in range(2):
-            back = group.between(
-                fixed(poses[pairs[place, 1]].point), fixed(poses[pairs[place, end]].point)
-            )
-            for row in range(dof):
-                for column in range(dof):
-                    tally.rows[row, column] = (2 * end - 1) * (row == column)
-                store(tally.rows[row], group.row_times_adjoint(fixed_row(tally.rows, row), back))
-            seed(poses, tally, pairs[place, end])
-        project(state)
-        for row in range(dof):
+        project_relative(state, pairs[place, 0], pairs[place, 1])
+        for row in range(len(tally.product)):
             store(out[place, row], fixed_row(tally.product, row))
 
 

@@ -18,6 +18,7 @@ URGENT = 5.0  # times that, beyond which the update iterates instead of waiting 
 NOTICEABLE = 0.002  # smaller changes are not passed down the tree by a sweep
 SWEEP_EVERY = 10  # factorisations
 LONGEST_TAIL = 32  # dead-reckoned poses that may wait for one
+UNCHANGED = 1 << 62
 
 
 @leaf
@@ -45,6 +46,41 @@ def add_pose(state: State, row: int) -> None:
     pose.base = poses[parent].base if poses[parent].clique == NONE else parent
     tally.poses += 1
     set_weight(state, row, 1.0)
+
+
+@leaf
+def _note_shift(poses: np.ndarray, tally: Record, index: int) -> None:
+    pose = poses[index]
+    if not pose.shifted:
+        pose.shifted = True
+        pose.next_shifted = tally.first_shifted
+        tally.first_shifted = index
+
+
+@leaf
+def take_shifted(poses: np.ndarray, tally: Record) -> int:
+    """A pose whose point a sweep has moved since it was last taken, or NONE."""
+    index = tally.first_shifted
+    if index != NONE:
+        poses[index].shifted = False
+        tally.first_shifted = poses[index].next_shifted
+    return index
+
+
+@leaf
+def take_changed_from(tally: Record) -> int:
+    """The first pose whose point or noise may have changed otherwise, since the last call."""
+    first, tally.changed_from = tally.changed_from, UNCHANGED
+    return first
+
+
+@inner
+def restate(state: State, row: int, first: int) -> None:
+    """An edge has new values, which may change the poses from `first` on."""
+    edge, tally = state.edges[row], state.tally[0]
+    edge.stale = True
+    set_weight(state, row, edge.weight)
+    tally.changed_from = min(tally.changed_from, first)
 
 
 @leaf
@@ -125,6 +161,7 @@ def _sweep(state: State) -> None:
             child = cliques[child].next_sibling
     while strays != NONE:
         _relinearise(poses[strays], edges, cliques, tally)
+        _note_shift(poses, tally, strays)
         strays = poses[strays].slot
 
 
@@ -136,6 +173,7 @@ def _refresh_tail(poses: np.ndarray, edges: np.ndarray, tally: Record) -> None:
         if pose.parent_edge != NONE:
             parent, step = parent_of(edges[pose.parent_edge], index)
             store(pose.point, group.compose(fixed(poses[parent].point), step))
+            _note_shift(poses, tally, index)
 
 
 @inner

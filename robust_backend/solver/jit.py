@@ -22,6 +22,8 @@ from robust_backend.geometry import group, se2, se3
 Record = Any  # a row of a structured array, whose fields compiled code reads as attributes
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_LAYERS = ("solver", "robust", "proximity")  # that hold compiled code, lowest first
+
 # Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 
@@ -69,7 +71,8 @@ def _cache_directory(layers: tuple[str, ...]) -> str:
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk, and releases the GIL."""
-    layers = ("solver",) if ".solver." in function.__module__ else ("solver", "robust")
+    own = [name for name in function.__module__.split(".") if name in _LAYERS]
+    layers = _LAYERS[: _LAYERS.index(own[0]) + 1] if own else _LAYERS
     users_choice, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_directory(layers)
     try:
         dispatcher = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)

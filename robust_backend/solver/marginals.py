@@ -14,7 +14,7 @@ import numpy as np
 from robust_backend.geometry import group
 from robust_backend.geometry.se2 import Components
 from robust_backend.solver.dense import read_block, subtract_product
-from robust_backend.solver.jit import Record, at, fixed, fixed_row, inner, leaf, wide
+from robust_backend.solver.jit import Record, at, fixed, fixed_row, inner, leaf, store, wide
 from robust_backend.solver.residuals import dot, estimate, linear_error, linearise
 from robust_backend.solver.substitution import parent_of, solve_pose
 from robust_backend.solver.tables import NONE, RELATIVE, WORLD, State
@@ -201,6 +201,22 @@ def project(state: State) -> None:
         for path in range(tally.seed_count):
             if tally.seeds[path] == lowest:
                 tally.seeds[path] = NONE if faded else cliques[lowest].parent
+
+
+@inner
+def project_relative(state: State, source: int, target: int) -> None:
+    """The same for one pose as seen from another, on the target's axes."""
+    poses, tally = state.poses, state.tally[0]
+    dof = len(tally.product)
+    begin(tally)
+    for index, sign in ((source, -1.0), (target, 1.0)):
+        back = group.between(fixed(poses[target].point), fixed(poses[index].point))
+        for row in range(dof):
+            for column in range(dof):
+                tally.rows[row, column] = sign * (row == column)
+            store(tally.rows[row], group.row_times_adjoint(fixed_row(tally.rows, row), back))
+        seed(poses, tally, index)
+    project(state)
 
 
 @leaf

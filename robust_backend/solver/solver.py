@@ -56,8 +56,8 @@ class Solver:
         self._segment_table = np.zeros(4, tables.segment_type(self.dof))
         tally = np.zeros(1, tables.tally_type(self.dof, self.width))
         self._tally = tally[0]
-        for name in ("first_doomed", "first_waiting", "first_unswept", "first_free"):
-            self._tally[name] = NONE
+        for name in ("doomed", "waiting", "unswept", "shifted", "free"):
+            self._tally[f"first_{name}"] = NONE
         self._tally["poses"] = self._tally["factored"] = self._tally["unit"] = 1
         self._tally["blas_letters"] = list(b"LN")
         self._tally["blas_factors"] = -1.0, 1.0
@@ -178,10 +178,10 @@ class Solver:
         self._poses["clique"] = self._poses["first_end"] = self._edges["clique"] = NONE
         self.set_weights(np.arange(counts[1]), edges["weight"])
 
-    def parents(self) -> np.ndarray:
-        """For each pose, the one whose odometry created it, or NONE."""
-        rows, edges = self._poses["parent_edge"], self._edge_table
-        others = edges["source"][rows] + edges["target"][rows] - np.arange(len(rows))
+    def parents(self, start: int = 0) -> np.ndarray:
+        """For each pose from `start` on, the one whose odometry created it, or NONE."""
+        rows, edges = self._poses["parent_edge"][start:], self._edge_table
+        others = edges["source"][rows] + edges["target"][rows] - start - np.arange(len(rows))
         return np.where(rows == NONE, NONE, others)
 
     def _start_pose(self, index: int, point: np.ndarray, segment: int) -> None:
@@ -205,10 +205,11 @@ class Solver:
         record["hold"] = information
         entries.doom_poses(self.state, np.array([record["root"]], np.int64))
 
-    def move(self, members: np.ndarray, transform: np.ndarray) -> None:
-        """Move whole components, given as a mask of poses. Their edges stay linearised."""
+    def move(self, rows: np.ndarray, transform: np.ndarray) -> None:
+        """Move some poses rigidly. The edges among them stay linearised."""
         points = self._poses["point"]
-        points[members] = arrays.compose(transform, points[members])
+        points[rows] = arrays.compose(transform, points[rows])
+        self._tally["changed_from"] = rows.min(initial=self._tally["changed_from"])
 
     def set_weights(self, rows: np.ndarray, weights: np.ndarray | float) -> None:
         rows = np.array(rows, np.int64)
@@ -245,7 +246,7 @@ class Solver:
 
     def relinearise(self) -> None:
         """Have the next update linearise and eliminate everything."""
-        self._edges["stale"] = True
+        self._edges["stale"], self._tally["changed_from"] = True, 0
         self.invalidate()
 
     def save(self) -> Saved:

@@ -39,7 +39,9 @@ def pose_type(dof: int, width: int) -> np.dtype:
             ("base", "i4"),  # in the tail: its nearest ancestor that is not
             ("segment", "i4"),
             ("next_unswept", "i4"),
+            ("next_shifted", "i4"),
             ("unswept", "?"),
+            ("shifted", "?"),  # is it in the list of poses whose points a sweep has moved?
         ],
         align=True,
     )
@@ -124,6 +126,9 @@ def tally_type(dof: int, width: int) -> np.dtype:
             ("first_doomed", "i8"),
             ("first_waiting", "i8"),
             ("first_unswept", "i8"),
+            # These two tell an index of the poses what has changed since it last looked.
+            ("first_shifted", "i8"),
+            ("changed_from", "i8"),  # from this pose on, any point or noise may have
             ("first_free", "i4", SIZE_CLASSES),
             ("first_visited", "i8"),
             ("seed_count", "i8"),

@@ -10,19 +10,20 @@ from robust_backend.stream import records
 from robust_backend.stream.closures import SOURCE_ADVICE, refuse
 from robust_backend.stream.covariances import packed_inverse, relative_covariance
 from robust_backend.stream.keyframer import checked_pose
-from robust_backend.stream.ledger import Ledger, pair
+from robust_backend.stream.ledger import Ledger, digest, pair
 from robust_backend.stream.names import ROBOT_SHIFT, Name
 from robust_backend.stream.odometry_noise import modelled_covariance
 from robust_backend.stream.poses import (
     IDENTITY,
     SECOND,
     Pose,
-    distance,
     flattened,
     is_level,
     normalised,
 )
 from robust_backend.stream.records import Constraint, Keyframe
+from robust_backend.stream.settings import StreamConfig
+from robust_backend.stream.tally import Tally, no_log
 from robust_backend.stream.track import STAMP_TOLERANCE
 
 
@@ -33,6 +34,7 @@ def add_edge(
 
     If neither end is known, the edge starts a segment: at `origin` for the robot's first, and
     otherwise where the robot last was. An edge that comes late joins the segments that it links.
+    One between keyframes that have an edge replaces it.
     """
     settings = ledger.settings
     motion = checked_pose(edge.pose, edge.role, ledger.tally)
@@ -44,21 +46,15 @@ def add_edge(
         return refuse(ledger, edge, "odometry must join two poses of one robot")
     if motion is None:
         return refuse(ledger, edge, "null or non-finite pose")
-    if parent and child and (parent is child or pair(parent.id, child.id) in ledger.odometry):
+    if parent and parent is child:
         return ledger.tally.count(f"{edge.role} dropped: repeated")
+    motion, information, modelled = _values(settings, edge, motion, ledger.tally)
+    if parent and child and pair(parent.id, child.id) in ledger.odometry:
+        return _replace(
+            ledger, edge, records.Odometry(parent.id, child.id, motion, information, True)
+        )
 
-    motion = flattened(motion, settings.dimension)
-    covariance = relative_covariance(
-        edge.covariance,
-        motion,
-        planar=is_level(motion),
-        dimension=settings.dimension,
-        role=edge.role,
-        tally=ledger.tally,
-    )
-    add = partial(_add, ledger, modelled=covariance is None)
-    if covariance is None:
-        covariance = modelled_covariance(settings, motion)
+    add = partial(_add, ledger, modelled=modelled)
     if parent is None and child is not None:
         parent = add(edge.parent, stamps[0], compose(child.pose, inverse(motion)))
     elif parent is None:
@@ -69,7 +65,35 @@ def add_edge(
         parent = add(edge.parent, stamps[0], start, starts=True)
     if child is None:
         child = add(edge.child, stamps[1], compose(parent.pose, motion))
-    ledger.write(records.Odometry(parent.id, child.id, motion, packed_inverse(covariance)))
+    ledger.write(records.Odometry(parent.id, child.id, motion, information))
+
+
+def _values(
+    settings: StreamConfig, edge: Constraint, motion: Pose, tally: Tally
+) -> tuple[Pose, list[float], bool]:
+    """An edge's measurement and information, and whether that is the motion model's."""
+    motion = flattened(motion, settings.dimension)
+    stated = relative_covariance(
+        edge.covariance,
+        motion,
+        planar=is_level(motion),
+        dimension=settings.dimension,
+        role=edge.role,
+        tally=tally,
+    )
+    covariance = modelled_covariance(settings, motion) if stated is None else stated
+    return motion, packed_inverse(covariance), stated is None
+
+
+def _replace(ledger: Ledger, edge: Constraint, record: records.Odometry) -> None:
+    ends = pair(record.from_id, record.to_id)
+    latest = ledger.replaced[ends][0] if ends in ledger.replaced else ledger.odometry[ends]
+    if digest(record) == latest:
+        ledger.tally.count(f"{edge.role} dropped: repeated")
+    elif ledger.stored is not None:
+        refuse(ledger, edge, "odometry cannot be replaced while localising")
+    else:
+        ledger.write(record)
 
 
 def starts_over(ledger: Ledger, edge: Constraint, stamp: int, *, already: bool) -> bool:
@@ -81,18 +105,21 @@ def starts_over(ledger: Ledger, edge: Constraint, stamp: int, *, already: bool) 
     if track.source != "odometry_edge" or not track.keyframes:
         return False
     margin = ledger.settings.clock_jump * SECOND
-    if stamp < track.keyframes[0].stamp - margin and not _has_new_id(edge, track.keyframes[-1]):
-        return True
+    early = stamp < track.keyframes[0].stamp - margin and not _has_new_id(edge, track.keyframes[-1])
+    back = stamp < track.keyframes[-1].stamp - margin
     parent, child = find(ledger, edge.parent), find(ledger, edge.child)
     if parent is None or child is None or pair(parent.id, child.id) not in ledger.odometry:
-        return already and stamp < track.keyframes[-1].stamp - margin
-    if already or parent is not track.keyframes[0]:
-        return already
-    first, motion = ledger.odometry[pair(parent.id, child.id)], normalised(edge.pose)
-    if first is None or motion is None:
+        return early or (already and back)
+    motion = normalised(edge.pose)
+    if motion is None or not (early or already or parent is track.keyframes[0]):
+        return early or already
+    values = _values(ledger.settings, edge, motion, Tally(no_log))[:2]
+    first = ledger.odometry[pair(parent.id, child.id)]
+    differs = digest(records.Odometry(parent.id, child.id, *values)) != first
+    # New values that are undated, or of the very same moment, are a better measurement.
+    if differs and (track.clock.reading(stamp) == 0 or abs(stamp - child.stamp) <= STAMP_TOLERANCE):
         return False
-    differs = distance(first.measurement, flattened(motion, ledger.settings.dimension)) > 1e-9
-    return differs or stamp < track.keyframes[-1].stamp - margin
+    return early or already or differs or back
 
 
 def goes_back(ledger: Ledger, edge: Constraint, stamp: int) -> bool:

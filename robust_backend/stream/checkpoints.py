@@ -22,7 +22,7 @@ from robust_backend.stream.records import Record
 _LARGE = 1 << 16  # bytes, from which an array is kept beside the pickle instead of being copied in
 _OWN_MODULES = (
     *("config", "graph", "result", "lifelong.", "robust.", "solver.solver"),
-    *("stream.clock", "stream.mapper", "stream.names", "stream.records"),
+    *("stream.clock", "stream.edge_rows", "stream.mapper", "stream.names", "stream.records"),
 )
 _OTHERS = {
     "collections": ("Counter", "defaultdict"),

@@ -213,7 +213,7 @@ class Closures:
             ledger.write(records.Closure(*ends, None, None))
         else:
             stated = self._between_keyframes(constraint, pose, parent, child)
-            ledger.write(records.Closure(*ends, *stated, trusted))
+            ledger.write(records.Closure(*ends, *stated, trusted, pair(*ends) in ledger.closures))
 
     def _between_keyframes(
         self, constraint: Constraint, pose: Pose, parent: Place, child: Place

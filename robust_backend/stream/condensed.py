@@ -10,12 +10,14 @@ from robust_backend.stream import records
 from robust_backend.stream.checkpoints import Buffer, Checkpoint, load
 from robust_backend.stream.ledger import Ledger, pair, reference_key
 from robust_backend.stream.records import Record
+from robust_backend.stream.track import Replacement
 
 
 @dataclass
 class _Block:
     keyframes: list[records.Keyframe] = field(default_factory=list)
-    odometry: dict[tuple[int, int], records.Odometry | None] = field(default_factory=dict)
+    odometry: dict[tuple[int, int], int] = field(default_factory=dict)
+    replaced: dict[tuple[int, int], Replacement] = field(default_factory=dict)
     closures: list[tuple[int, int]] = field(default_factory=list)
     references: list[tuple[str, int]] = field(default_factory=list)
     others: list[Record] = field(default_factory=list)
@@ -44,6 +46,9 @@ class CondensedLog:
                 case records.Keyframe():
                     block.keyframes.append(record)
                     block.doubts.pop(record.robot, None)
+                case records.Odometry(replaces=True):
+                    ends = pair(record.from_id, record.to_id)
+                    block.replaced[ends] = self._ledger.replaced[ends]
                 case records.Odometry():
                     ends = pair(record.from_id, record.to_id)
                     block.odometry[ends] = self._ledger.odometry[ends]
@@ -71,7 +76,14 @@ class CondensedLog:
         """The blocks of all records so far."""
         block, self._open, self._closed = self._open, _Block(), self.records
         others = [*block.others, *block.doubts.values(), *block.waiting.values()]
-        parts = block.keyframes, block.odometry, block.closures, block.references, others
+        parts = (
+            block.keyframes,
+            block.odometry,
+            block.replaced,
+            block.closures,
+            block.references,
+            others,
+        )
         self._blocks.append(pickle.dumps(parts, protocol=5))
         return tuple(self._blocks)
 
@@ -80,10 +92,11 @@ class CondensedLog:
         ledger, self._blocks = self._ledger, list(checkpoint.blocks)
         self.records = self._closed = checkpoint.records
         for block in self._blocks:
-            keyframes, odometry, closures, references, others = load([block])
+            keyframes, odometry, replaced, closures, references, others = load([block])
             for keyframe in keyframes:
                 ledger.add_keyframe(keyframe)
             ledger.odometry.update(odometry)
+            ledger.replaced.update(replaced)
             ledger.closures.update(closures)
             ledger.references.update(references)
             yield from others

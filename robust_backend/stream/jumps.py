@@ -78,6 +78,11 @@ class Jumps:
             return True
         return self._simulated() and not self._carries_on(track, first)
 
+    def is_known(self, message: Any, robot: int) -> bool:
+        """Whether both keyframes of a suspect `odometry_edge` exist."""
+        edge = parse_constraint(self._ledger, "odometry_edge", message, robot)
+        return all(chain.find(self._ledger, name) for name in (edge.parent, edge.child))
+
     def has_looped(self, message: Any, robot: int) -> bool:
         """Whether odometry that was taken for a step has reached where the graph began.
 

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from robust_backend.errors import InputError
+from robust_backend.geometry import inverse
 from robust_backend.stream import records
 from robust_backend.stream.names import ROBOT_SHIFT, Name, format_name
 from robust_backend.stream.poses import IDENTITY
 from robust_backend.stream.records import Record
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.tally import Tally
-from robust_backend.stream.track import Place, Track
+from robust_backend.stream.track import Place, Replacement, Track
 
 _REMEMBERED = 1000  # keyframes of each robot, at the least, while localising
 
@@ -20,6 +21,11 @@ _REMEMBERED = 1000  # keyframes of each robot, at the least, while localising
 def pair(first: int, second: int) -> tuple[int, int]:
     """The same key for an edge in either direction."""
     return (first, second) if first < second else (second, first)
+
+
+def digest(edge: records.Odometry) -> int:
+    """Equal for edges with equal values, in any run."""
+    return hash((edge.from_id, *edge.measurement, *edge.information))
 
 
 def reference_key(
@@ -47,9 +53,10 @@ class Ledger:
         self.settings = settings
         self.stored = stored
         self.tally = tally
-        self.tracks = [Track(settings, source, tally) for source in sources]
+        self.replaced: dict[tuple[int, int], Replacement] = {}
+        self.tracks = [Track(settings, source, tally, self.replaced) for source in sources]
         self.keyframes: dict[int, records.Keyframe] = {}
-        self.odometry: dict[tuple[int, int], records.Odometry | None] = {}
+        self.odometry: dict[tuple[int, int], int] = {}  # the digest of each edge as it first came
         self.closures: set[tuple[int, int]] = set()
         self.references: Counter[tuple[str, int]] = Counter()
         self.datum: records.Datum | None = stored.datum if stored else None
@@ -67,10 +74,11 @@ class Ledger:
                 self.tracks[record.robot].archive.extend(record.data)
             case records.Keyframe():
                 self.add_keyframe(record)
+            case records.Odometry(from_id, to_id, motion, replaces=True):
+                ascending = tuple(motion) if from_id < to_id else inverse(motion)
+                self.replaced[pair(from_id, to_id)] = digest(record), ascending
             case records.Odometry():
-                # Only a segment's first edge is kept whole: it shows a front-end starting over.
-                first = record.from_id in self.keyframes and self.keyframes[record.from_id].starts
-                self.odometry[pair(record.from_id, record.to_id)] = record if first else None
+                self.odometry[pair(record.from_id, record.to_id)] = digest(record)
             case records.Closure():
                 self.closures.add(pair(record.from_id, record.to_id))
             case records.Frames():

@@ -11,21 +11,28 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from robust_backend.config import Config
+from robust_backend.errors import InputError
 from robust_backend.geometry import between, compose, inverse
 from robust_backend.geometry.conventions import from_upper_triangle, planar_block, spatial_block
 from robust_backend.graph import ROBOT_SHIFT, Kind
 from robust_backend.result import Doubt
 from robust_backend.stream import records
 from robust_backend.stream.clock import Clock
+from robust_backend.stream.edge_rows import EdgeRows
 from robust_backend.stream.ledger import pair
 from robust_backend.stream.odometry_noise import doubtful_covariance
-from robust_backend.stream.poses import Pose, carried, to_plane, to_space
+from robust_backend.stream.poses import Pose, carried, carried_information, to_plane, to_space
+from robust_backend.stream.questions import End
 from robust_backend.stream.records import Keyframe, Record
 
 if TYPE_CHECKING:
     from robust_backend.backend import Backend
 
-_UNUSABLE = 7 * (math.nan,)
+_UNUSABLE, _UNSTATED = 7 * (math.nan,), 21 * (math.nan,)
+
+
+def _digest(*values: float) -> int:
+    return hash(values) % 2**64
 
 
 class Anchor(NamedTuple):
@@ -59,7 +66,8 @@ class Mapper:
         self._clocks, self._locations = whereabouts
         self._ids = array("Q")
         self._stamps = array("q")
-        self._closures = array("Q")  # for each: its two ends in order, its row and its content
+        self._odometry = EdgeRows(0)
+        self._closures = EdgeRows(2)  # with digests of the measurement and of the information
         self._vetoed: set[tuple[int, int]] = set()
         self._unlinked: Keyframe | None = None
 
@@ -80,11 +88,8 @@ class Mapper:
                 return self._add_keyframe(record)
             case records.Datum():
                 self.datum = record
-            case records.Odometry(from_id, to_id, measurement, information):
-                backend.add_odometry(
-                    from_id, to_id, self._pose(measurement), self._information(information)
-                )
-                self._link()
+            case records.Odometry():
+                self._add_odometry(record)
             case records.Closure():
                 self._add_closure(record)
             case records.Override():
@@ -133,6 +138,25 @@ class Mapper:
             covariance = spatial_block(covariance)
         return to_space(self.backend.pose(pose_id)), covariance, self.backend.placed(pose_id)
 
+    def in_map(self, end: End) -> tuple[Pose, np.ndarray]:
+        """A keyframe's pose, and its covariance. Raises `InputError`, as does `relative`."""
+        pose, covariance, placed = self._solution(end.id)
+        if not placed:
+            raise InputError("it is not placed in the map yet")
+        return pose, covariance
+
+    def relative(self, parent: End, child: End) -> tuple[Pose, np.ndarray]:
+        """One keyframe as seen from another, and the covariance on its own axes."""
+        try:
+            pose, covariance = self.backend.predict(parent.id, child.id)
+        except InputError:
+            raise InputError("nothing ties the two together yet, as one is not placed") from None
+        return to_space(pose), spatial_block(covariance) if self._dimension == 2 else covariance
+
+    def candidates(self, keyframe: Keyframe, reach: float) -> list[End]:
+        known = keyframe.id in self.backend
+        return [End(each) for each in self.backend.candidates(keyframe.id, reach)] if known else []
+
     def stamps(self, ids: np.ndarray) -> np.ndarray:
         """The stamps of keyframes, as their robots' clocks showed them."""
         known = np.array(self._ids, dtype=np.uint64)
@@ -159,46 +183,58 @@ class Mapper:
         if keyframe.stamp >= self.newest.get(keyframe.robot, keyframe).stamp:
             self.newest[keyframe.robot] = keyframe
 
-    def _add_closure(self, closure: records.Closure) -> None:
-        """Add a closure. A trusted one that repeats a candidate only vouches for that one."""
-        ends = pair(closure.from_id, closure.to_id)
-        content = hash((closure.from_id, *(closure.measurement or ()))) % 2**64
-        earlier = self._closures_between(ends) if closure.trusted else []
-        row = next((row for row, other in earlier if other == content), None)
-        if row is None:
-            row = self.backend.add_loop_closure(
-                closure.from_id,
-                closure.to_id,
-                self._pose(closure.measurement or _UNUSABLE),
-                None if closure.information is None else self._information(closure.information),
-            )
-            self._closures.extend((*ends, row, content))
-        if closure.trusted:
-            self.backend.trust(row)
-        elif ends in self._vetoed:
-            self.backend.veto(row)
+    def _add_odometry(self, edge: records.Odometry) -> None:
+        from_id, to_id, measurement, packed, replaces = edge
+        for _, (source, _, row) in self._odometry.between(from_id, to_id) if replaces else ():
+            information = from_upper_triangle(packed)
+            if source != from_id:
+                measurement = inverse(measurement)
+                information = carried_information(information, measurement)
+            return self.backend.replace(row, self._pose(measurement), self._block(information))
+        values = self._pose(measurement), self._information(packed)
+        self._odometry.add(from_id, to_id, self.backend.add_odometry(from_id, to_id, *values))
+        self._link()
 
-    def _closures_between(self, ends: tuple[int, int]) -> list[list[int]]:
-        """The row and the content of each, oldest first."""
-        table = np.frombuffer(self._closures, np.uint64).reshape(-1, 4)
-        table = table[table[:, 1] == np.uint64(ends[1])]
-        return table[table[:, 0] == np.uint64(ends[0]), 2:].tolist()
+    def _add_closure(self, closure: records.Closure) -> None:
+        """A trusted one that repeats a candidate only vouches for that one."""
+        backend, (from_id, to_id, measurement, packed, trusted, may_replace) = self.backend, closure
+        pose = self._pose(measurement or _UNUSABLE)
+        information = self._information(_UNSTATED if packed is None else packed)
+        content, noise = _digest(from_id, *(measurement or ())), _digest(*(packed or ()))
+        earlier = self._closures_like(from_id, to_id, content) if trusted or may_replace else []
+        if earlier and (trusted or earlier[-1][1][4] != noise):
+            place, (_, _, row, _, _) = earlier[-1]
+            if not trusted:
+                backend.replace(row, pose, information)
+                self._closures.set_last_digest(place, noise)
+        else:
+            row = backend.add_loop_closure(from_id, to_id, pose, information)
+            self._closures.add(from_id, to_id, row, content, noise)
+        if trusted:
+            backend.trust(row)
+        elif pair(from_id, to_id) in self._vetoed:
+            backend.veto(row)
+
+    def _closures_like(self, first: int, second: int, content: int) -> list[tuple[int, list[int]]]:
+        """Those with this measurement. All but the last repeat that one."""
+        return [each for each in self._closures.between(first, second) if each[1][3] == content]
 
     def _override(self, override: records.Override) -> None:
         ends = pair(override.from_id, override.to_id)
-        closures = self._closures_between(ends)
+        closures = [entry for _, entry in self._closures.between(*ends)]
         if override.trusted:
             self._vetoed.discard(ends)
-            newest = closures[-1][1]
-            self.backend.trust(next(row for row, content in closures if content == newest))
+            self.backend.trust(self._closures_like(*ends, closures[0][3])[-1][1][2])
         else:
             self._vetoed.add(ends)
-            for row, _ in closures:
-                self.backend.veto(row)
+            for entry in reversed(closures):
+                self.backend.veto(entry[2])
 
     def _pose(self, pose: Sequence[float]) -> Pose:
         return tuple(pose) if self._dimension == 3 else to_plane(pose)
 
     def _information(self, packed: Sequence[float]) -> np.ndarray:
-        matrix = from_upper_triangle(packed)
+        return self._block(from_upper_triangle(packed))
+
+    def _block(self, matrix: np.ndarray) -> np.ndarray:
         return matrix if self._dimension == 3 else planar_block(matrix)

@@ -18,6 +18,7 @@ import numpy as np
 
 from robust_backend.config import Config
 from robust_backend.stream import diagnostics, records
+from robust_backend.stream.answers import Search
 from robust_backend.stream.checkpoints import Keep, Resumption
 from robust_backend.stream.condensed import CondensedLog
 from robust_backend.stream.correction import Corrected, Corrector
@@ -26,13 +27,14 @@ from robust_backend.stream.jumps import Jumps
 from robust_backend.stream.ledger import Ledger
 from robust_backend.stream.mountings import Mountings
 from robust_backend.stream.poses import SECOND, format_stamp, read_stamp
+from robust_backend.stream.questions import Questions
 from robust_backend.stream.records import Record
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.solution import Solution
 from robust_backend.stream.solving import NewGraph, Request, Resumed, Save, Solver, State
 from robust_backend.stream.status import OK, Status
 from robust_backend.stream.tally import Log, Tally, no_log
-from robust_backend.stream.topics import input_topic
+from robust_backend.stream.topics import QUERY, input_topic
 
 _MESSAGES_FOR_A_JUMP = 3
 _FAILURE_SHOWN_FOR = 30.0  # seconds
@@ -95,6 +97,8 @@ class Pipeline:
         self.tally = Tally(log or no_log)
         self.solver = Solver(settings, config, self.tally, on_graph_end)
         self.received: Counter[str] = Counter()
+        self.candidate_reach: Callable[[], float] = lambda: 0.0  # 0 while nobody wants candidates
+        self._questions = Questions()
         self._journal = journal
         self._simulated = simulated
         self._mountings = Mountings()
@@ -127,6 +131,10 @@ class Pipeline:
             return False
         finally:
             self._hand_on()
+
+    def retry_queries(self) -> None:
+        """Call this now and then, so that a query whose pose never comes is refused."""
+        self.solver.submit(self._questions.retry(self.intake.ledger))
 
     def corrected(self, robot: int = 0) -> Corrected | None:
         """The robot's newest pose in the map. None before there is data.
@@ -171,6 +179,7 @@ class Pipeline:
 
     def optimize(self) -> Future[Solution]:
         """The reviewed and converged solution, once the solver has done all earlier work."""
+        self._release_replacements()
         if self.intake.ledger.keyframes and self._journal is not None:
             self._write(self._journal, [records.Review()])
         future = self._request(converged=True)
@@ -235,6 +244,9 @@ class Pipeline:
         if role == "tf_static":
             self._mountings.receive(message)
             return False
+        if role == QUERY.role:
+            self.solver.submit(self._questions.receive(self.intake.ledger, message))
+            return False
         if role == "odom" and robot in self._ended_at and self._is_straggler(message, robot):
             return False
         held = self._held.pop((role, robot), [])
@@ -254,6 +266,17 @@ class Pipeline:
         if self._jumps.is_restart(role, [each.message for each in held], robot):
             return self._start_over(role, robot)
         return self._step_clock(role, robot)
+
+    def _release_replacements(self) -> None:
+        """A lone new version of the first edge has not turned out to be a restart."""
+        for (role, robot), held in list(self._held.items()):
+            if (
+                role == "odometry_edge"
+                and len(held) == 1
+                and self._jumps.is_known(held[0].message, robot)
+            ):
+                self.intake.receive(role, self._held.pop((role, robot))[0].message, robot)
+                self._hand_on()
 
     def _step_clock(self, role: str, robot: int) -> bool:
         held = self._held.pop((role, robot))
@@ -297,6 +320,11 @@ class Pipeline:
         if batch and self._journal is not None:
             self._write(self._journal, batch)
         self.solver.submit(batch)
+        for record in batch:
+            if isinstance(record, records.Keyframe) and (reach := self.candidate_reach()):
+                stamp = ledger.tracks[record.robot].clock.reading(record.stamp)
+                self.solver.submit([Search(record, stamp, reach)])
+        self.retry_queries()
         self._save_if_due()
 
     def _write(self, journal: Journal, batch: Sequence[Record]) -> None:

@@ -82,22 +82,27 @@ class Location(NamedTuple):
 
 
 class Odometry(NamedTuple):
-    """An odometry edge."""
+    """An odometry edge. It may be one that `replaces` the edge between the same keyframes."""
 
     from_id: int
     to_id: int
     measurement: Pose
     information: Sequence[float]
+    replaces: bool = False
 
 
 class Closure(NamedTuple):
-    """A candidate, or an operator's trusted closure. An unusable measurement is None."""
+    """A candidate, or an operator's trusted closure. An unusable measurement is None.
+
+    One that `may_replace` gives its information to an earlier one with the same measurement.
+    """
 
     from_id: int
     to_id: int
     measurement: Pose | None
     information: Sequence[float] | None
     trusted: bool = False
+    may_replace: bool = False
 
 
 class Override(NamedTuple):

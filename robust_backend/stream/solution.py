@@ -27,6 +27,7 @@ class Solution:
     graph: Graph | None = None
     counts: tuple[tuple[str, int], ...] = ()  # what was dropped or repaired, by cause
     mistakes: tuple[str, ...] = ()  # of the front-end, in a converged solution
+    graph_number: int = 0  # counts the graphs that have ended
 
     @property
     def map_frame(self) -> str:

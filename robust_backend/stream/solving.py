@@ -14,20 +14,23 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_backend.config import Config
-from robust_backend.errors import BackendError
+from robust_backend.errors import BackendError, InputError
 from robust_backend.result import Doubt, Health
-from robust_backend.stream import checkpoints, records
+from robust_backend.stream import answers, checkpoints, records
+from robust_backend.stream.answers import Prediction, Search
 from robust_backend.stream.checkpoints import Buffer, Checkpoint, Keep, Resumption
 from robust_backend.stream.clock import Clock
 from robust_backend.stream.diagnostics import describe_event
 from robust_backend.stream.localisation.localiser import Localiser
 from robust_backend.stream.localisation.trail import Trail
 from robust_backend.stream.mapper import Anchor, Mapper, Whereabouts
+from robust_backend.stream.questions import Question
 from robust_backend.stream.records import Record
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.solution import Solution
 from robust_backend.stream.status import Status
 from robust_backend.stream.tally import EVENT_LIMIT, Tally
+from robust_backend.stream.topics import QUERY
 
 _INTAKE_ONLY = (records.Samples, records.Frames, records.Doubt, records.Waiting, records.Released)
 _REST = 10  # a checkpoint is passed over for a later one within so many times what the last took
@@ -56,7 +59,10 @@ class Save(NamedTuple):
     keep: Keep
 
 
-Job = Record | Config | Request | NewGraph | Resumed | Save | Resumption
+Job = Record | Config | Request | NewGraph | Resumed | Save | Resumption | Question | Search
+
+
+_HARMLESS = NewGraph, Save, Question, Search  # if one fails, the state is still what the log gives
 
 
 class State(NamedTuple):
@@ -86,6 +92,8 @@ class Solver:
         self.faults = 0
         self.last_failure = -math.inf
         self.update_seconds: deque[float] = deque(maxlen=100_000)
+        self.answers: deque[Prediction] = deque(maxlen=EVENT_LIMIT)
+        self.candidates: deque[Prediction] = deque(maxlen=EVENT_LIMIT)
         self._settings = settings
         self._config = config
         self._tally = tally
@@ -133,13 +141,15 @@ class Solver:
         if not self._jobs:
             return False
         deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        changed = False
         while self._jobs:
             self._guarded(self._do, self._jobs[0])
-            self._jobs.popleft()
+            changed |= not isinstance(self._jobs.popleft(), Question | Search)
             if time.monotonic() > deadline:
                 break
-        self._guarded(self._refresh)
-        self.revision += self._fixed is None
+        if changed:
+            self._guarded(self._refresh)
+            self.revision += self._fixed is None
         return True
 
     def events(self) -> list[Status]:
@@ -156,20 +166,27 @@ class Solver:
 
     def solution(self, *, converged: bool = False) -> Solution:
         """The map as it stands. Its doubts hold for the live outputs until the next one."""
-        mapper = self._mapper
+        mapper, number = self._mapper, self.state.graph_number
         if self._fixed is not None:
             return self._fixed
         if mapper is None or not mapper.newest:
-            return Solution(self._settings, None, np.zeros(0, np.int64))
+            return Solution(self._settings, None, np.zeros(0, np.int64), graph_number=number)
         result = mapper.backend.result() if converged else mapper.backend.snapshot()
         doubts = result.doubt_details
         variances = {robot: mapper.doubt_variances(robot, doubts) for robot in mapper.newest}
         self.state = self.state._replace(doubts=doubts, doubt_variances=variances)
-        return Solution(self._settings, result, mapper.stamps(result.ids), mapper.datum)
+        return Solution(
+            self._settings, result, mapper.stamps(result.ids), mapper.datum, graph_number=number
+        )
 
     def _do(self, job: Job) -> None:
         if isinstance(job, Request):
             self._answer(job)
+        elif isinstance(job, Question):
+            self._predict(job)
+        elif isinstance(job, Search):
+            if estimator := self._localiser or self._mapper:
+                self.candidates.extend(answers.candidates(estimator, self._settings, job))
         elif isinstance(job, NewGraph):
             self._end_graph()
         elif isinstance(job, Resumed):
@@ -204,6 +221,16 @@ class Solver:
             self._mapper.apply(job)
             if not isinstance(job, records.Keyframe):
                 self.update_seconds.append(time.perf_counter() - started)
+
+    def _predict(self, question: Question) -> None:
+        estimator, health = self._localiser or self._mapper, self.state.health
+        factor = health.noise.odometry if health else 1.0
+        try:
+            if estimator is None:
+                raise InputError("the graph has no poses yet")
+            self.answers.append(answers.answer(estimator, self._settings, factor, question))
+        except InputError as error:
+            self._tally.refuse(QUERY.role, *question.names, "no answer", str(error))
 
     def _save(self, job: Save) -> None:
         """After a fault, the state may not be what the log gives."""
@@ -316,6 +343,6 @@ class Solver:
             raise
         except Exception as error:
             self.faults += 1
-            self._has_failed |= not (arguments and isinstance(arguments[0], NewGraph | Save))
+            self._has_failed |= not (arguments and isinstance(arguments[0], _HARMLESS))
             self.last_failure = time.monotonic()
             self._tally.count("the solver skipped a step that failed", repr(error), "error")

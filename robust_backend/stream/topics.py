@@ -35,6 +35,10 @@ class Input(NamedTuple):
     robot: int
 
 
+QUERY = Input("pose_query", "pose_query", ODOMETRY_TYPE, 0)
+"""Only the node listens to it. It changes nothing, so it is neither stored nor replayed."""
+
+
 class Timed(NamedTuple):
     """A serialised (CDR) message and when to send it, in nanoseconds."""
 
@@ -45,7 +49,7 @@ class Timed(NamedTuple):
 
 
 def inputs(settings: StreamConfig) -> list[Input]:
-    """Everything that these settings listen to."""
+    """Everything that feeds the map under these settings."""
     references = {
         role: name for role, name in REFERENCE_TYPES.items() if getattr(settings, f"use_{role}")
     }
@@ -67,7 +71,7 @@ def input_topic(settings: StreamConfig, robot: int, role: str) -> str:
     """Such as `odom`, `rover2/odom` or `loop_closure`."""
     if role == "tf_static":
         return "/tf_static"
-    if role in CLOSURE_ROLES or not settings.robots:
+    if role in (*CLOSURE_ROLES, QUERY.role) or not settings.robots:
         return role
     return f"{settings.robots[robot]}/{role}"
 

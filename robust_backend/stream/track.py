@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from robust_backend.errors import InputError
-from robust_backend.geometry import between
+from robust_backend.geometry import between, compose, inverse
 from robust_backend.stream.archive import Archive
 from robust_backend.stream.clock import Clock
 from robust_backend.stream.poses import IDENTITY, SECOND, Pose, flattened, format_stamp, interpolate
@@ -18,6 +19,10 @@ STAMP_TOLERANCE = 1000
 """Nanoseconds. A time that went through a float is off by a few hundred."""
 _HORIZON = 3600 * SECOND
 _RECENT = 5 * SECOND  # a stamp that is no older than this is taken to mean the present
+
+
+Replacement = tuple[int, Pose]
+"""The digest of an edge's latest values, and the motion from its lower id to its higher."""
 
 
 class DoubtfulTime(InputError):
@@ -34,7 +39,13 @@ class Place(NamedTuple):
 class Track:
     """Keyframes in order of time, and the odometry between them."""
 
-    def __init__(self, settings: StreamConfig, source: str, tally: Tally) -> None:
+    def __init__(
+        self,
+        settings: StreamConfig,
+        source: str,
+        tally: Tally,
+        replaced: Mapping[tuple[int, int], Replacement],
+    ) -> None:
         self.source = source
         self.keyframes: list[Keyframe] = []
         self.forgotten = 0  # keyframes before those
@@ -47,6 +58,7 @@ class Track:
         self._dimension = settings.dimension
         self._lead = round(settings.clock_jump * SECOND)  # by which a message may precede odom
         self._stamps: list[int] = []
+        self._replaced = replaced
 
     def add_keyframe(self, keyframe: Keyframe) -> None:
         """Insert a keyframe at its time."""
@@ -122,6 +134,13 @@ class Track:
             raise InputError(f"{self._format(stamp)} falls in a break in the odometry")
         return keyframe
 
+    def place_ahead(self, stamp: int) -> Place | None:
+        """For a time after the last keyframe, if `odom` leads there from it without a break."""
+        for last in self.keyframes[-1:]:
+            if self.odometry_at(last.stamp) and self.odometry_at(stamp):
+                return None if self._broken(last.stamp, stamp) else self.place(last, stamp)
+        return None
+
     def place(self, keyframe: Keyframe, stamp: int) -> Place:
         """Follow the odometry from `keyframe_at(stamp)` to that time."""
         if stamp <= keyframe.stamp + STAMP_TOLERANCE:
@@ -158,4 +177,8 @@ class Track:
             return keyframe.pose
         following = self.keyframes[index]
         share = (stamp - keyframe.stamp) / (following.stamp - keyframe.stamp)
-        return interpolate(keyframe.pose, following.pose, share)
+        end, ids = following.pose, sorted((keyframe.id, following.id))
+        if replacement := self._replaced.get((ids[0], ids[1])):
+            motion = replacement[1]
+            end = compose(keyframe.pose, motion if keyframe.id == ids[0] else inverse(motion))
+        return interpolate(keyframe.pose, end, share)

@@ -89,7 +89,7 @@ def _describe_closure(tables: Tables, row: int) -> tuple[float, float]:
 
 
 @leaf
-def _apply_model(edge: Record, verdict: Record, robot: int, model: Record) -> None:
+def apply_model(edge: Record, verdict: Record, robot: int, model: Record) -> None:
     """Give a new edge the learned noise and bias."""
     dof = len(edge.error)
     store(verdict.scale, (model.factors[verdict.family, 0], model.factors[verdict.family, 1]))
@@ -106,7 +106,7 @@ def _apply_model(edge: Record, verdict: Record, robot: int, model: Record) -> No
 
 
 @leaf
-def _note_axes(edge: Record, verdict: Record, totals: Record) -> None:
+def note_axes(edge: Record, verdict: Record, totals: Record) -> None:
     """Planar data in space has no error out of its plane, which would pass for a perfect fit."""
     values = group.log(fixed(edge.measurement))
     for k in range(2, len(values) - 1):
@@ -116,14 +116,24 @@ def _note_axes(edge: Record, verdict: Record, totals: Record) -> None:
 
 
 @leaf
-def _count_member(edge: Record, verdict: Record, totals: Record) -> None:
+def count_member(edge: Record, verdict: Record, totals: Record, change: int) -> None:
     """Keep a geometric mean of the family's variances, which a few vague edges do not sway."""
-    totals.members[verdict.family] += 1
+    totals.members[verdict.family] += change
+    share = change / max(totals.members[verdict.family], 1)
     for k in range(len(edge.error)):
         if verdict.measured[k]:
             sharpness = edge.whitener[k, k] * verdict.scale[part_of(k, len(edge.error))]
             ratio = sharpness**-2 / totals.variances[verdict.family, k]
-            totals.variances[verdict.family, k] *= ratio ** (1 / totals.members[verdict.family])
+            totals.variances[verdict.family, k] *= ratio**share
+
+
+@inner
+def describe(tables: Tables, row: int) -> None:
+    """Prepare an edge that creates no pose for the gate. It must have its stated noise."""
+    edge, verdict, model = tables.state.edges[row], tables.verdicts[row], tables.model[0]
+    reach, turn = _describe_closure(tables, row) if verdict.kind == CLOSURE else (1.0, 1.0)
+    set_widths(edge, verdict, reach, turn + model.slight_miss[1], model, tables.totals[0])
+    apply_model(edge, verdict, wide(tables.tracks[max(edge.source, edge.target)].robot), model)
 
 
 @inner
@@ -132,11 +142,11 @@ def _enter(tables: Tables, row: int, later: int) -> None:
     state, verdicts, tracks = tables.state, tables.verdicts, tables.tracks
     model, totals, poses = tables.model[0], tables.totals[0], state.poses
     edge, verdict = state.edges[row], verdicts[row]
-    _note_axes(edge, verdict, totals)
+    note_axes(edge, verdict, totals)
     if later == state.tally[0].poses:
         verdict.family -= verdict.kind - ODOMETRY  # it is used like odometry
         length = extend_track(tracks, edge, verdict, later, totals)
-        _apply_model(edge, verdict, wide(tracks[later].robot), model)
+        apply_model(edge, verdict, wide(tracks[later].robot), model)
         add_pose(state, row)
         root = poses[state.segments[poses[later].segment].root]
         extend_spread(poses[later], root, length, totals)
@@ -150,14 +160,12 @@ def _enter(tables: Tables, row: int, later: int) -> None:
     else:
         verdict.status = UNTESTED
         verdict.reason = Reason.NOT_JUDGED.value
-        reach, turn = _describe_closure(tables, row) if verdict.kind == CLOSURE else (1.0, 1.0)
-        set_widths(edge, verdict, reach, turn + model.slight_miss[1], model, totals)
-        _apply_model(edge, verdict, wide(tracks[later].robot), model)
+        describe(tables, row)
         find_neighbours(poses, state.edges, verdicts, tracks, row)
         verdicts[totals.queued].queue = row
         totals.queued += 1
     tracks[later].latest_edge = row
-    _count_member(edge, verdict, totals)
+    count_member(edge, verdict, totals, wide(1))
 
 
 @entry

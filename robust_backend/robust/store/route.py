@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.geometry import group
+from robust_backend.geometry.se2 import Components
 from robust_backend.robust.store.checks import part_of
 from robust_backend.robust.store.tables import CLOSURE, GRAVITY, ODOMETRY, STATIONARY
 from robust_backend.solver.jit import Record, fixed, leaf, store
@@ -15,6 +16,28 @@ STILL = 0.01, 1e-3  # a stationary step, as a share of the mean one and in radia
 
 
 @leaf
+def is_move(length: float, angle: float, totals: Record) -> bool:
+    """Is a step of odometry more than a stationary robot's jitter?"""
+    return (
+        length * totals.moves > STILL[0] * totals.travel
+        or angle > STILL[1]
+        or (length > 0 and totals.moves == 0)
+    )
+
+
+@leaf
+def count_step(step: Components, totals: Record) -> bool:
+    """Add a step to the sums, and return whether it is a move."""
+    length, angle = group.lengths(group.log(step))
+    moves = is_move(length, angle, totals)
+    totals.moves += moves
+    for k in range(2 if len(step) == 3 else 3):
+        totals.scatter += (step[k] - totals.last_step[k]) ** 2
+        totals.last_step[k] = step[k]
+    return moves
+
+
+@leaf
 def extend_track(
     tracks: np.ndarray, edge: Record, verdict: Record, index: int, totals: Record
 ) -> float:
@@ -22,18 +45,9 @@ def extend_track(
     parent, step = parent_of(edge, index)
     track, before = tracks[index], tracks[parent]
     length, angle = group.lengths(group.log(step))
-    if (
-        length * totals.moves > STILL[0] * totals.travel
-        or angle > STILL[1]
-        or (length > 0 and totals.moves == 0)
-    ):
-        totals.moves += 1
-    elif verdict.family == ODOMETRY:
+    if not count_step(step, totals) and verdict.family == ODOMETRY:
         verdict.family += STATIONARY
     store(track.reckoned, group.compose(fixed(before.reckoned), step))
-    for k in range(2 if len(edge.error) == 3 else 3):
-        totals.scatter += (step[k] - totals.last_step[k]) ** 2
-        totals.last_step[k] = step[k]
     if totals.first_sigma == 0 and verdict.measured[0]:
         totals.first_sigma = 1 / edge.whitener[0, 0]
     track.travel = before.travel + length

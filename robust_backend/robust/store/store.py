@@ -252,7 +252,7 @@ class Store:
         self.model["factors"], self.slips = factors, slips
         self._relinearise()
 
-    def stated_whiteners(self, rows: np.ndarray) -> np.ndarray:
+    def stated_whiteners(self, rows: np.ndarray | slice) -> np.ndarray:
         verdicts = self.verdicts
         scales = np.where(verdicts["measured"][rows], verdicts["scale"][rows][:, self.parts], 1.0)
         return self.solver.edges["whitener"][rows] * scales[:, :, None]
@@ -298,7 +298,7 @@ class Store:
 
     def move(self, members: np.ndarray, transform: np.ndarray) -> None:
         """Move whole components, given as a mask of poses."""
-        self.solver.move(members, transform)
+        self.solver.move(np.flatnonzero(members), transform)
         self.solver.relinearise_references(members)
         self._dirty[0] = True
 

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robust_backend.errors import InputError
 from robust_backend.geometry import between, compose, inverse
 from robust_backend.geometry.conventions import from_upper_triangle, to_body_axes
 from robust_backend.graph import ROBOT_SHIFT, Kind
 from robust_backend.result import Event, Result
 from robust_backend.stream import records
-from robust_backend.stream.localisation.tracker import Tracker, Verdict
+from robust_backend.stream.localisation.stored_places import StoredPlaces
+from robust_backend.stream.localisation.tracker import FORGOTTEN, Tracker, Verdict
 from robust_backend.stream.localisation.trail import Trail
 from robust_backend.stream.mapper import Anchor
 from robust_backend.stream.odometry_noise import doubtful_covariance
@@ -27,6 +29,7 @@ from robust_backend.stream.poses import (
     flattened,
     to_space,
 )
+from robust_backend.stream.questions import End
 from robust_backend.stream.records import Keyframe, Record
 from robust_backend.stream.tally import EVENT_LIMIT
 
@@ -56,6 +59,7 @@ class Localiser:
         self._newest: dict[int, Keyframe] = {}
         self._unlinked: Keyframe | None = None
         self._early: dict[int, records.InitialPose] = {}  # that came before any odometry
+        self._places: StoredPlaces | None = None
 
     def apply(self, record: Record) -> None:
         match record:
@@ -77,6 +81,43 @@ class Localiser:
 
     def fixes(self) -> dict[int, Fix]:
         return {robot: self._fix(keyframe) for robot, keyframe in self._newest.items()}
+
+    def in_map(self, end: End) -> tuple[Pose, np.ndarray]:
+        """A keyframe's pose, and its covariance. The stored map counts as exact."""
+        if end.stored:
+            place = int(self._map.ids.searchsorted(np.uint64(end.id)))
+            if not self._map.placed[place]:
+                raise InputError("its stored keyframe is not tied to the map")
+            return to_space(self._map.poses[place]), np.zeros((6, 6))
+        robot = self._robot_of(end.id)
+        if (since := self._trackers[robot].motion(end.id)) is None:
+            raise InputError(FORGOTTEN)
+        anchor = self._fix(self._newest[robot]).anchor
+        if not anchor.placed:
+            raise InputError("the robot is not placed in the map yet")
+        return compose(anchor.pose, inverse(since[0])), carried(
+            anchor.covariance + since[1], since[0]
+        )
+
+    def relative(self, parent: End, child: End) -> tuple[Pose, np.ndarray]:
+        """One keyframe as seen from another, and the covariance on its own axes."""
+        if not (parent.stored or child.stored) and (
+            motion := self._trackers[self._robot_of(parent.id)].motion(parent.id, child.id)
+        ):
+            return motion
+        (start, first), (end, second) = self.in_map(parent), self.in_map(child)
+        return between(start, end), carried(first, between(end, start)) + second
+
+    def candidates(self, keyframe: Keyframe, reach: float) -> list[End]:
+        """In the stored map."""
+        if self._places is None or self._places.reach != reach:
+            self._places = StoredPlaces(self._map, reach)
+        try:
+            return [
+                End(each, stored=True) for each in self._places.near(*self.in_map(End(keyframe.id)))
+            ]
+        except InputError:
+            return []
 
     def _fix(self, keyframe: Keyframe) -> Fix:
         tracker = self._trackers[keyframe.robot]

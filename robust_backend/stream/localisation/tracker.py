@@ -27,6 +27,7 @@ SAME_KEYFRAME = 0.2  # what a further match counts for against a confirmed pose,
 RIVALS = 32
 NEAR = 1.0, 0.2  # metres and radians, within which a rival is only drift beyond the stated noise
 REMEMBERED = 1000  # keyframes that a late match may still name
+FORGOTTEN = "its keyframe is too old, or from before a break"
 
 
 @dataclass
@@ -112,17 +113,27 @@ class Tracker:
             return None
         return compose(self.best.pose, between(self._reckoned, self._earlier[keyframe][0]))
 
+    def motion(self, first: int, second: int | None = None) -> tuple[Pose, np.ndarray] | None:
+        """The odometry from a recent keyframe to another, or to the newest, and its covariance."""
+        ends = [
+            self._earlier.get(each) for each in (first, self._newest if second is None else second)
+        ]
+        if ends[0] is None or ends[1] is None:
+            return None
+        drift = ends[1][1] - ends[0][1]
+        drift *= np.sign(drift.trace())
+        return between(ends[0][0], ends[1][0]), carried(drift, inverse(ends[1][0]))
+
     def observe(
         self, keyframe: int, pose: Pose, information: np.ndarray, trusted: bool, is_match: bool
     ) -> Verdict:
         """Take a measurement of a recent keyframe's pose in the map: a match, or a reference."""
-        if keyframe not in self._earlier:
-            return Verdict("rejected", np.nan, "its keyframe is too old, or from before a break")
-        reckoned, drift = self._earlier[keyframe]
-        motion = between(reckoned, self._reckoned)
+        if (since := self.motion(keyframe)) is None:
+            return Verdict("rejected", np.nan, FORGOTTEN)
+        motion, drift = since
         pose = compose(pose, motion)
         information = carried_information(information, motion)
-        information = _widened(information, carried(self._drift - drift, inverse(self._reckoned)))
+        information = _widened(information, drift)
         whole = np.linalg.eigvalsh(information)[0] > 1e-9 * information.max()
         if trusted and whole:
             self.place(pose, np.linalg.inv(information))

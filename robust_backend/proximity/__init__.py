@@ -1,0 +1,1 @@
+"""Which older poses a new one may be near. Start at `search.py`."""
