@@ -8,7 +8,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks import covariances, growth, interfaces, patrols, robustness, speed
+from benchmarks import covariances, growth, interfaces, patrols, questions, robustness, speed
 from benchmarks.solvers import SOLVERS, available
 from robust_backend import BackendError, Config
 from robust_backend.batch import warm_up
@@ -26,6 +26,8 @@ DEFAULT = (
 OTHERS = (
     robustness.faults,
     covariances.covariances,
+    questions.revisits,
+    questions.asking,
     growth.million,
     growth.grids,
     interfaces.methods,

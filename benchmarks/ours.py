@@ -32,8 +32,11 @@ def arrivals(graph: Graph) -> Iterator[range]:
     return map(range, starts[:-1], starts[1:])
 
 
-def feed(backend: Backend, graph: Graph) -> np.ndarray:
-    """Add, update and read the newest pose, pose by pose. Returns the seconds for each."""
+def feed(backend: Backend, graph: Graph, reach: float | None = None) -> np.ndarray:
+    """Add, update and read the newest pose, pose by pose. Returns the seconds for each.
+
+    With a `reach`, also ask for each pose's candidates, before its closures.
+    """
     updates = np.empty(np.count_nonzero(graph.kinds == Kind.ODOMETRY))
     stated = (~np.isnan(graph.information[:, 0, 0])).tolist()
     adders = (backend.add_odometry, backend.add_loop_closure)
@@ -48,6 +51,8 @@ def feed(backend: Backend, graph: Graph) -> np.ndarray:
                 adders[kind](i, j, graph.measurements[row], information)
             else:
                 _add_reference(backend, graph, row)
+            if reach and row == arrival.start:
+                backend.candidates(j, reach)
         backend.update()
         backend.pose(pairs[0][1])
         updates[step] = perf_counter() - began

@@ -261,10 +261,11 @@ def _fix_gauge(feeder: Feeder, fixed: int | None) -> None:
         )
 
 
-def warm_up(dimension: int) -> None:
+def warm_up(dimension: int, candidates: bool = True) -> None:
     """Compile, or load from the cache, all that a graph of this dimension can need."""
     from robust_backend.proximity.search import warm_up as warm_up_search
     from robust_backend.robust.warmup import compile_all
 
     compile_all(dimension)
-    warm_up_search(dimension)
+    if candidates:
+        warm_up_search(dimension)

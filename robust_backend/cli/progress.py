@@ -45,7 +45,7 @@ def progress_bar(label: str, unit: str = "step") -> Iterator[Progress]:
         painter.join()
 
 
-def compile_solver(dimension: int) -> None:
+def compile_solver(dimension: int, candidates: bool = False) -> None:
     """Load the compiled solver. If it must be compiled first, say so and show how far that is."""
     from numba.core import event
 
@@ -70,7 +70,7 @@ def compile_solver(dimension: int) -> None:
                 self.progress(self.total - len(self.waiting), self.total)
 
     with ExitStack() as stack, event.install_listener("numba:compile", Watcher()):
-        warm_up(dimension)
+        warm_up(dimension, candidates)
 
 
 def _compiled_functions() -> set[Any]:

@@ -26,6 +26,6 @@ def run(options: argparse.Namespace) -> int:
     scan(b"FIX 0\n", "FIX", 1, 0)  # the reader of large files is compiled too
     for dimension in [options.dimension] if options.dimension else [2, 3]:
         began = time.perf_counter()
-        compile_solver(dimension)
+        compile_solver(dimension, candidates=True)
         print(f"The {dimension}D solver is ready ({time.perf_counter() - began:.1f} s).")
     return 0

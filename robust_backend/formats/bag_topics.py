@@ -25,6 +25,7 @@ LEAVE_OUT = "none"
 _NAMED_CONSTRAINTS = ("odometry_edge", "trusted_closure", "vetoed_closure")
 _FRONT_ENDS = {name: kind for kind, roles in GRAPH_TYPES.items() for name in roles.values()}
 _OWN_OUTPUTS = "/robust_backend/"
+_OUTPUT_NAMES = ("edge_events", "keyframes", "moved_keyframes", "pose_answer")  # of a renamed node
 
 Choices = Mapping[str, Sequence[str]]
 """For a role, the topics that the user named: `TOPIC`, `ROBOT=TOPIC` or `none`."""
@@ -177,7 +178,9 @@ class _Finder:
         space, _, name = topic.rpartition("/")
         if name in (*_NAMED_CONSTRAINTS, "loop_closure"):
             return name
-        is_answer = name == "candidates" and f"{space}/edge_events" in self._topics
+        is_answer = name == "candidates" and any(
+            f"{space}/{each}" in self._topics for each in _OUTPUT_NAMES
+        )
         if _OWN_OUTPUTS in topic or is_answer or name in (QUERY.topic, "pose_answer"):
             return None
         for _, _, first in self._bag.messages([topic]):

@@ -58,7 +58,8 @@ def _replace_step(schedule: Schedule, row: int, new: Checked) -> np.ndarray:
         restatement.measure_route(store)
     if significant and len(across):
         verdicts = store.verdicts[across]
-        doubted = (verdicts["status"] != ACCEPTED) | verdicts["confirmed"] & ~verdicts["copy"]
+        doubted = (verdicts["status"] != ACCEPTED) | verdicts["confirmed"]
+        doubted = (doubted | _strains_map(store, row, old)) & ~verdicts["copy"]
         store.annotate(across[doubted], confirmed=False)
         schedule.reviewer.request()
         _retest(schedule, across[doubted])
@@ -79,6 +80,16 @@ def _is_significant(store: Store, old: np.void, new: np.void) -> bool:
     chi2 = max(np.sum((edge["whitener"] @ change) ** 2) for edge in (old, new))
     ratios = new["whitener"].diagonal() / old["whitener"].diagonal()
     return bool(chi2 > store.model["gate_limits"][len(change)] or (abs(np.log2(ratios)) > 1).any())
+
+
+def _strains_map(store: Store, row: int, old: np.void) -> bool:
+    """Has the change of a step raised the cost of the map by more than noise explains?"""
+    new = store.solver.edges[row]
+    change = arrays.log(arrays.between(new["measurement"], old["measurement"]))
+    rise = (new["whitener"] @ change) @ (
+        new["whitener"] @ store.solver.residuals(np.array([row]))[0]
+    )
+    return bool(rise > store.model["gate_limits"][len(change)])
 
 
 def _retest(schedule: Schedule, rows: np.ndarray) -> None:

@@ -21,7 +21,7 @@ from robust_backend.settings import build, read_settings
 from robust_backend.stream.outputs import odometry_message
 from robust_backend.stream.poses import SECOND
 from robust_backend.stream.settings import StreamConfig
-from robust_backend.stream.topics import inputs
+from robust_backend.stream.topics import QUERY, inputs
 
 PATIENCE = 180.0  # seconds; only a failing test waits this long
 TIGHT = np.diag([1e-4] * 3 + [1e-5] * 3)
@@ -71,7 +71,7 @@ class Rig(ExitStack):
         stream = build(StreamConfig, read_settings(ALL_SETTINGS, None, settings))
         if self.player is not None:
             self.player.close()
-        self.player = Player(self.node, inputs(stream))
+        self.player = Player(self.node, [*inputs(stream), QUERY])
         self.client.statuses.clear()
         self.player.connect(PATIENCE, self._check)
 
@@ -122,18 +122,21 @@ class Rig(ExitStack):
 
     def table(self, name):
         """`edges` or `keyframes` as a structured array, laid out as the message says."""
-        cloud = self.client.latest(PointCloud2, name)
-        row = {
-            "names": [field.name for field in cloud.fields],
-            "formats": [POINT_FIELD_TYPES[field.datatype] for field in cloud.fields],
-            "offsets": [field.offset for field in cloud.fields],
-            "itemsize": cloud.point_step,
-        }
-        return np.frombuffer(cloud.data, np.dtype(row))
+        return rows_of(self.client.latest(PointCloud2, name))
 
     def _check(self):
         if self.process is not None:
             self.process.check()
+
+
+def rows_of(cloud):
+    row = {
+        "names": [field.name for field in cloud.fields],
+        "formats": [POINT_FIELD_TYPES[field.datatype] for field in cloud.fields],
+        "offsets": [field.offset for field in cloud.fields],
+        "itemsize": cloud.point_step,
+    }
+    return np.frombuffer(cloud.data, np.dtype(row))
 
 
 def pose(x, y=0.0, yaw=0.0):
