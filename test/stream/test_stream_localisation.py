@@ -182,12 +182,12 @@ def test_memory_stays_flat(stored, monkeypatch):
     monkeypatch.setattr(tracker, "REMEMBERED", 40)
     run, sizes = Run(stored).drive(50), []
     tracemalloc.start()
-    for _ in range(3):
+    for _ in range(4):
         run.drive(256).rig.solver.events()  # fills a block of the odometry's archive
         gc.collect()
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[2] < sizes[1] + 30_000 and len(run.rig.keyframes) <= 80 and run.error < 0.05
+    assert sizes[3] < sizes[1] + 30_000 and len(run.rig.keyframes) <= 80 and run.error < 0.05
 
 
 def test_replay_gives_the_path_in_the_stored_map(stored, tmp_path, capsys):
