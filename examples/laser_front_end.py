@@ -333,8 +333,12 @@ class LaserFrontEnd(Node):
         if max(old, new) >= len(self.keyframes):
             return
         target = self.surroundings(old, NEIGHBOURS, NEIGHBOURS)
-        found = match(target, self.surroundings(new, 3, 0), planar(candidate.pose.pose))
-        if found.overlap >= self.settings["closure_overlap"]:
+        guess = planar(candidate.pose.pose)
+        found = match(target, self.surroundings(new, 3, 0), guess)
+        # Where scans overlap only in part, ICP can slide metres along a corridor to overlap more.
+        drift = np.sqrt(candidate.pose.covariance[[0, 7]].sum())
+        slid = np.hypot(*(found.pose - guess)[:2]) > 0.3 + 3 * drift
+        if found.overlap >= self.settings["closure_overlap"] and not slid:
             # What the walls leave open gets a sigma of 3 m, or of 1 rad.
             closure = constraint(old, new, found.pose, found.information + np.diag([0.1, 0.1, 1]))
             closure.header.stamp = candidate.header.stamp
