@@ -269,6 +269,7 @@ class LaserFrontEnd(Node):
 
     def on_candidate(self, candidate: Odometry) -> None:
         self.candidates.append(candidate)
+        self.work_timer.reset()
 
     def pick_keyframes(self) -> None:
         while self.scans and self.odometry and seconds(self.scans[0]) <= self.odometry[-1][0]:
@@ -287,6 +288,7 @@ class LaserFrontEnd(Node):
             if last is None or far_enough(between(last, wheels), self.settings):
                 self.picked.append((scan, wheels))
                 self.last_picked = wheels
+                self.work_timer.reset()
 
     def work(self) -> None:
         """Do one match. Closures go first, as each improves the candidates that follow."""
@@ -299,6 +301,8 @@ class LaserFrontEnd(Node):
             self.add_keyframe(*self.picked.popleft())
             self.last_sent = time.monotonic()
         self.work_timer.reset()  # leaves time to take messages in
+        if not (self.candidates or self.picked):
+            self.work_timer.cancel()  # until the next reset
 
     def backend_listens(self) -> bool:
         """An edge that is sent before then is lost. A recorder may be listening too."""
