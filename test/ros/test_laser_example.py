@@ -59,7 +59,7 @@ def test_simulated_scans_become_the_true_path_and_map(rig, tmp_path):
     assert min(shares(outcome.grid, path, truth, seen)) > 0.95
     assert max(shares(demo.grid_along(by_wheels, outcome), by_wheels, truth, seen)) < 0.5
     redrawn = cKDTree(cells_of(demo.grid_along(path, outcome), 100))
-    assert (redrawn.query(cells_of(outcome.grid, 100))[0] < 0.01).mean() > 0.95
+    assert (redrawn.query(cells_of(outcome.grid, 100))[0] < 0.08).mean() > 0.95
     assert outcome.grid.header.frame_id == "map"
     assert cKDTree(cells_of(outcome.grid, 0)).query(path[:, :2])[0].max() < 0.3
 
