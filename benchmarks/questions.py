@@ -31,16 +31,17 @@ class Revisit(NamedTuple):
 def revisit(
     dimension: int, seed: int, rotation_sigma: float, config: Config | None = None
 ) -> Revisit:
-    """A drive that maps for a while, gets no closure for 150 poses, and is then on old ground."""
+    """A drive that closes a loop, gets no closure for 150 poses, and is then on old ground."""
     route = ("roads", "corridors", "explore")[seed % 3]
-    world = simulate(Scenario(route, dimension, 1500, 0.03, rotation_sigma), seed)
+    world = simulate(Scenario(route, dimension, 3000, 0.03, rotation_sigma), seed)
     graph, places = world.graph, world.truth[:, :dimension]
 
     def distances(new: int) -> np.ndarray:
         return np.linalg.norm(places[: new - BLIND] - places[new], axis=1)
 
-    new = next(k for k in range(2 * BLIND, len(places)) if distances(k).min() < REACH / 2)
-    newest = graph.pairs.max(1)
+    newest = graph.pairs.max(1).astype(int)
+    ends = newest[graph.kinds == Kind.CLOSURE] + BLIND
+    new = next(int(k) for k in ends if distances(k).min() < REACH / 2)
     backend = Backend(dimension, config)
     ours.feed(
         backend, graph.take(newest <= np.where(graph.kinds == Kind.ODOMETRY, new, new - BLIND))

@@ -12,6 +12,7 @@ SIGMAS = 3.0  # of the drift, that are allowed for
 # A place has this many candidates at the most, within so many reaches of each other. Those of one
 # pass are the last number apart, so that their reaches overlap.
 PER_PLACE, PLACE, SPACING = 3, 1.5, 0.9
+UNLIKELY = 6.0  # the further cost at the rim of a 95% ellipse
 
 NEARBY_POSE = np.dtype(
     [
@@ -85,8 +86,12 @@ def select(found: np.ndarray, reach: float, out: np.ndarray) -> int:
     """Put the rows of the candidates in `out`, and return their number."""
     order = np.argsort(found["cost"])
     count = _choose(found, order, reach, wide(PER_PLACE), np.float64(PLACE), out)
-    if count == len(out):  # there may be more places than room, so each gets one
+    # If there are more places than room, each gets one. If likely ones are still left out, the
+    # candidates are spaced so that their reaches barely overlap.
+    if count == len(out):
         count = _choose(found, order, reach, wide(1), np.float64(SPACING), out)
+    if count == len(out) and found[out[-1]].cost - found[out[2]].cost < UNLIKELY:
+        count = _choose(found, order, reach, wide(1), np.float64(PLACE), out)
     for place in range(count):
         out[place] = found[out[place]].row
     return count
