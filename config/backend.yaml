@@ -38,6 +38,7 @@
     tf_rate: 50.0           # per second
     transform_tolerance: 0.2  # seconds by which the transform is dated ahead
     publish_rate: 5.0       # the most per second for the path, the tables and the markers
+    candidate_reach: 2.0    # metres over which the front-end can match, for ~/candidates
 
     # ---- Keeping the map ----
     persist: true           # write every accepted input to a database

@@ -10,6 +10,7 @@ from robust_backend.geometry import arrays
 from robust_backend.lifelong import anchoring, whole
 from robust_backend.lifelong.history import History
 from robust_backend.robust import kernels, replacement
+from robust_backend.robust.doubts.map_fit import INLIER
 from robust_backend.robust.readout import Readout, Stated
 from robust_backend.robust.reasons import TEMPLATES
 from robust_backend.robust.schedule import Schedule
@@ -25,7 +26,7 @@ from robust_backend.robust.store.tables import (
     UNTESTED,
     Reason,
 )
-from robust_backend.solver.residuals import chi_square, residual
+from robust_backend.solver.residuals import residual
 from robust_backend.solver.tables import WORLD
 
 FITS = 1 - 1e-6  # the share of true edges that are taken to agree with the map
@@ -55,7 +56,7 @@ def replace(
     if verdict["status"] == INVALID:
         return _stays_invalid(history, readout, row, verdict["reason"], new)
     if place is None:
-        return _amend_folded(history, store, row, new, _chi2(store, checked, ends))
+        return _amend_folded(history, store, row, new, checked, ends)
     if place in readout.stated:
         readout.stated[place] = new
     if (motion := replacement.replace(schedule, place, checked)) is not None and history.retired:
@@ -76,40 +77,45 @@ def _stays_invalid(history: History, readout: Readout, row: int, reason: int, ne
     return True
 
 
-def _chi2(store: Store, checked: Checked, ends: list[int]) -> float:
-    """Against the map, under the learned noise."""
-    edge, family = checked.edge.view(np.recarray)[0], checked.verdict["family"][0]
-    edge.whitener[:] /= store.model["factors"][family, store.parts, None]
-    return chi_square(edge, residual(edge, *map(store.solver.estimate, ends)))
-
-
-def _amend_folded(history: History, store: Store, row: int, new: Stated, chi2: float) -> bool:
-    """Record the values, if the edge's verdict would be the same. The map stays as it is."""
-    edge = history.edges.rows[row]
-    fits = chi2 < kernels.quantile(FITS, edge["rank"])
-    if edge["reason"] != Reason.VETOED and fits != (
-        edge["status"] == ACCEPTED and edge["weight"] > 0.1
-    ):
+def _amend_folded(
+    history: History, store: Store, row: int, new: Stated, checked: Checked, ends: list[int]
+) -> bool:
+    """Record the values and their verdict, unless the map rests on an edge that now denies it."""
+    edge, values = history.edges.rows[row], checked.edge.view(np.recarray)[0]
+    error = np.array(residual(values, *map(store.solver.estimate, ends)))
+    whitened = values.whitener @ error
+    chi2 = np.sum(
+        (whitened / store.model["factors"][checked.verdict["family"][0], store.parts]) ** 2
+    )
+    rank, accepted = checked.verdict["rank"][0], edge["status"] == ACCEPTED
+    if accepted and edge["weight"] >= INLIER and chi2 > kernels.quantile(FITS, rank):
         return False
     if edge["kind"] == ODOMETRY:
-        steps = np.array([edge["measurement"], new.measurement])
-        steps = (
-            steps if len(new.measurement) == store.solver.width else embedding.flatten_poses(steps)
-        )
-        serials = [history.serial(pose_id) for pose_id in new.pair]
-        poses = history.poses.rows
-        if poses["segment"][serials[0]] == poses["segment"][serials[1]]:
-            steps = steps if serials[0] < serials[1] else arrays.inverse(steps)
-            motion = restatement.step_change(poses["reckoned"][min(serials)], *steps)
-            later = history.serials(store) >= max(serials)
-            later &= store.solver.poses["segment"] == poses["segment"][serials[0]]
-            restatement.move_reckoning(store, np.flatnonzero(later), motion)
-            _reckon_history(history, max(serials), motion)
+        _reckon_folded(history, store, edge["measurement"], new)
     else:
         edge["told"], history.first_untold = UNTESTED, min(row, history.first_untold)
-    edge["measurement"], edge["stated_chi2"] = new.measurement, chi2
+        edge["miss"], edge["chi2"], edge["rank"] = store.lengths(error), chi2, rank
+    if not accepted and edge["reason"] != Reason.VETOED and chi2 < store.model["gate_limits"][rank]:
+        history.statuses[[edge["status"], ACCEPTED]] += -1, 1
+        edge["status"], edge["reason"], edge["weight"] = ACCEPTED, Reason.WITHIN_GATE, 1.0
+    edge["measurement"], edge["stated_chi2"] = new.measurement, whitened @ whitened
     edge["information"] = new.information[np.triu_indices(len(new.information))]
     return True
+
+
+def _reckon_folded(history: History, store: Store, old: np.ndarray, new: Stated) -> None:
+    """Have the dead reckoning follow a step's new measurement."""
+    poses, serials = history.poses.rows, [history.serial(pose_id) for pose_id in new.pair]
+    segment, other = poses["segment"][serials]
+    if segment != other:
+        return
+    steps = np.array([old, new.measurement])
+    steps = steps if len(old) == store.solver.width else embedding.flatten_poses(steps)
+    steps = steps if serials[0] < serials[1] else arrays.inverse(steps)
+    motion = restatement.step_change(poses["reckoned"][min(serials)], *steps)
+    later = (history.serials(store) >= max(serials)) & (store.solver.poses["segment"] == segment)
+    restatement.move_reckoning(store, np.flatnonzero(later), motion)
+    _reckon_history(history, max(serials), motion)
 
 
 def _reckon_history(history: History, serial: int, motion: np.ndarray) -> None:

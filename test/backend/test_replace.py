@@ -221,9 +221,11 @@ def test_edges_of_retired_poses_can_be_replaced(dimension, monkeypatch):
     assert backend.health().active_poses < len(steps) / 2
     with monkeypatch.context() as patch:
         patch.delattr(Backend, "_start_over")
-        for row in slight:
+        for row in (*slight, closures[400]):
             backend.replace(row, graph.measurements[row], graph.information[row])
-    assert_like(backend, spoiled(graph, closures[400]))
-    backend.replace(closures[400], graph.measurements[closures[400]])
     assert backend.snapshot().status[closures[400]] == "accepted"
+    assert backend.health().rejected == backend.snapshot().status.count("rejected")
     assert_like(backend, graph)
+    backend.replace(closures[600], spoiled(graph, closures[600]).measurements[closures[600]])
+    assert backend.snapshot().status[closures[600]] == "rejected"
+    assert_like(backend, spoiled(graph, closures[600]))
