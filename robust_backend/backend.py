@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import operator
 from collections.abc import Callable
-from contextlib import suppress
 from functools import wraps
 from numbers import Integral, Real
 from typing import Any, NoReturn, TypeVar, cast
@@ -14,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robust_backend import embedding, second_opinion
+from robust_backend.arguments import checked_id, gravity_information, revised, shaped
 from robust_backend.batch import solve
 from robust_backend.config import Config
 from robust_backend.errors import BackendError, InputError, check_type
@@ -119,7 +118,7 @@ class Backend:
     @_allocates
     def add_pose(self, pose_id: int, pose: ArrayLike) -> None:
         """Start a segment at a guess. The first is the map; others are unplaced until joined."""
-        pose_id, point = _checked_id(pose_id), _shaped(pose, (self._width,), "a pose")
+        pose_id, point = checked_id(pose_id), shaped(pose, (self._width,), "a pose")
         length = np.linalg.norm(point[3:]) if self.dimension == 3 else 1.0
         if pose_id in self:
             raise InputError(f"pose {pose_id} exists already")
@@ -139,12 +138,12 @@ class Backend:
         If both are new, they start a segment where the latest pose is.
         """
         if type(i) is not int or type(j) is not int or (i | j) >> 64:
-            i, j = _checked_id(i), _checked_id(j)
+            i, j = checked_id(i), checked_id(j)
         rows = self._rows
         if i not in rows and j not in rows and i != j and i not in self and j not in self:
-            _shaped(measurement, (self._width,), "a measurement")
+            shaped(measurement, (self._width,), "a measurement")
             if information is not None:
-                _shaped(information, (self._dof, self._dof), "information")
+                shaped(information, (self._dof, self._dof), "information")
             guess = self.pose(self._readout.ids[-1]) if rows else arrays.identity(self.dimension)
             self.add_pose(i, np.clip(guess, -LONGEST, LONGEST))
         return self._add(ODOMETRY, i, j, measurement, information)
@@ -154,13 +153,13 @@ class Backend:
     ) -> int:
         """Offer pose `j` as seen from pose `i`. It may be false, and lack information."""
         if type(i) is not int or type(j) is not int or (i | j) >> 64:
-            i, j = _checked_id(i), _checked_id(j)
+            i, j = checked_id(i), checked_id(j)
         return self._add(CLOSURE, i, j, measurement, information)
 
     def add_pose_prior(self, i: int, pose: ArrayLike, information: ArrayLike) -> int:
         """Offer a pose in the world. The information is in that pose's frame, and may lack rank."""
-        i, pose = _checked_id(i), _shaped(pose, (self._width,), "a pose")
-        information = _shaped(information, (self._dof, self._dof), "information")
+        i, pose = checked_id(i), shaped(pose, (self._width,), "a pose")
+        information = shaped(information, (self._dof, self._dof), "information")
         side = self.dimension
         if not self._rows:
             self.add_pose(i, arrays.identity(side))
@@ -183,7 +182,7 @@ class Backend:
         kind: Kind = Kind.PRIOR,
     ) -> int:
         """Offer the world position of the body's point `offset`. The information may lack rank."""
-        i = _checked_id(i)
+        i = checked_id(i)
         check_type("kind", kind, Integral, "a Kind")
         if kind not in (Kind.PRIOR, Kind.GNSS):
             raise InputError(f"a position's kind must be PRIOR or GNSS, not {kind!r}")
@@ -192,10 +191,10 @@ class Backend:
             arrays.identity(self.dimension),
             np.zeros((self._dof, self._dof)),
         )
-        pose[:side] = _shaped(position, (side,), "a position")
-        full[:side, :side] = _shaped(information, (side, side), "a position's information")
+        pose[:side] = shaped(position, (side,), "a position")
+        full[:side, :side] = shaped(information, (side, side), "a position's information")
         arm = self._staged[2]
-        arm[:side] = 0.0 if offset is None else _shaped(offset, (side,), "an offset")
+        arm[:side] = 0.0 if offset is None else shaped(offset, (side,), "an offset")
         try:
             return self._add(int(kind), i, i, pose, full)
         finally:
@@ -205,8 +204,8 @@ class Backend:
         """Offer the direction of up in the body's frame, good to `sigma` radians."""
         if self.dimension == 2 or self._planar:
             raise InputError("gravity needs dimension 3, without `planar`")
-        i, information = _checked_id(i), _of_gravity(sigma)
-        measurement = np.r_[_shaped(up, (3,), "up"), 0, 0, 0, 1]
+        i, information = checked_id(i), gravity_information(sigma)
+        measurement = np.r_[shaped(up, (3,), "up"), 0, 0, 0, 1]
         return self._add(GRAVITY, i, i, measurement, information)
 
     @_allocates
@@ -215,9 +214,9 @@ class Backend:
         new = len(rows) + 1
         unknown = new if kind == ODOMETRY and i != j else NONE if kind else WORLD
         source, target = WORLD if kind > CLOSURE else rows.get(i, unknown), rows.get(j, unknown)
-        measurement = _shaped(measurement, (self._width,), "a measurement")
+        measurement = shaped(measurement, (self._width,), "a measurement")
         if information is not None:
-            information = _shaped(information, (self._dof, self._dof), "information")
+            information = shaped(information, (self._dof, self._dof), "information")
         row = self._edges + self._history.shift
         if row >= store.edge_room or new >= store.pose_room:
             store.reserve(new + (new in (source, target)), row + 1)
@@ -278,7 +277,7 @@ class Backend:
         row, history = self._checked_row(row), self._history
         self._schedule.update()
         kind, old = whole.stated_edge(history, self._readout, row)
-        new = self._revised(old, kind, measurement, information)
+        new = revised(old, kind, measurement, information)
         ends = [self._rows.get(pose_id, WORLD) for pose_id in new.pair]
         self._stage(new.measurement, new.information)
         self._staged[2][: self.dimension] = new.offset
@@ -288,21 +287,6 @@ class Backend:
             self._staged[2][:] = 0.0
         if not done:
             self._start_over(self.config, {}, {row: new})
-
-    def _revised(self, old: Stated, kind: int, measurement: Any, information: Any) -> Stated:
-        side, pose = self.dimension, arrays.identity(self.dimension)
-        is_point = kind == GRAVITY or (kind > CLOSURE and not old.information[side:].any())
-        width, dof = (side, side) if is_point else (self._width, self._dof)
-        pose[:width] = _shaped(measurement, (width,), "the measurement")
-        if information is None:
-            return old._replace(measurement=pose)
-        if kind == GRAVITY:
-            return old._replace(measurement=pose, information=_of_gravity(information))
-        matrix = np.zeros_like(old.information)
-        matrix[:dof, :dof] = _shaped(information, (dof, dof), "the information")
-        if kind == PRIOR and not (is_point or matrix[side:].any()):
-            raise InputError("the information of a pose prior must include some of its rotation")
-        return old._replace(measurement=pose, information=matrix)
 
     @_allocates
     def trust(self, row: int) -> None:
@@ -494,26 +478,3 @@ class Backend:
         if not 0 <= row < self._edges:
             raise InputError(f"there is no edge in row {row}")
         return int(row)
-
-
-def _of_gravity(sigma: Any) -> np.ndarray:
-    sigma = _shaped(sigma, (), "sigma")
-    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        return np.diag([0, 0, 0, 1, 1, 0]) * np.where(sigma > 0, sigma, np.nan) ** -2.0
-
-
-def _checked_id(value: Any) -> int:
-    with suppress(TypeError):
-        if 0 <= operator.index(value) < 2**64:
-            return operator.index(value)
-    raise InputError(f"an id must be an unsigned 64-bit integer, not {value!r}")
-
-
-def _shaped(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
-    try:
-        array = np.asarray(values, float)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{name} must be numbers in the shape {shape}") from None
-    if array.shape != shape:
-        raise InputError(f"{name} must have the shape {shape}, not {array.shape}")
-    return array

@@ -19,7 +19,7 @@ LAYERS = [
     "stream",
     "simulation",
     "backend batch mistakes",
-    "second_opinion lifelong proximity",
+    "arguments second_opinion lifelong proximity",
     "robust",
     "solver",
     "embedding",
