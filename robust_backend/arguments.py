@@ -37,11 +37,33 @@ def shaped(values: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
     return array
 
 
+def as_position(pose: np.ndarray, information: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """A pose prior that says nothing of rotation, as a position and information in the world."""
+    side = 2 if len(pose) == 3 else 3
+    if information[side:].any() or not np.isfinite(pose).all():
+        return None
+    turn = arrays.rotation_matrices(np.r_[pose[:3], pose[3:] / (np.linalg.norm(pose[3:]) or 1)])
+    return pose[:side], turn @ information[:side, :side] @ turn.T
+
+
 def revised(old: Stated, kind: int, measurement: Any, information: Any) -> Stated:
     """An edge with other values, given as its `add_` method takes them."""
     side = len(old.offset)
     pose = arrays.identity(side)
     is_point = kind == GRAVITY or (kind > CLOSURE and not old.information[side:].any())
+    if is_point and kind == PRIOR and np.shape(np.array(measurement, object)) == pose.shape:
+        given = (
+            old.information if information is None else information
+        )  # as `add_pose_prior` had it
+        point = as_position(
+            shaped(measurement, pose.shape, "a pose"),
+            shaped(given, old.information.shape, "the information"),
+        )
+        if point is None:
+            raise InputError(
+                "a prior on the position alone needs finite values, and none on rotation"
+            )
+        measurement, information = point[0], None if information is None else point[1]
     width, dof = (side, side) if is_point else (len(pose), len(old.information))
     pose[:width] = shaped(measurement, (width,), "the measurement")
     if information is None:

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robust_backend import embedding, second_opinion
-from robust_backend.arguments import checked_id, gravity_information, revised, shaped
+from robust_backend.arguments import as_position, checked_id, gravity_information, revised, shaped
 from robust_backend.batch import solve
 from robust_backend.config import Config
 from robust_backend.errors import BackendError, InputError, check_type
 from robust_backend.geometry import arrays, group
 from robust_backend.graph import ROBOT_SHIFT, Graph, Kind
-from robust_backend.lifelong import amendment, anchoring, coverage, whole
+from robust_backend.lifelong import anchoring, coverage, replacement, whole
 from robust_backend.lifelong.history import History
 from robust_backend.lifelong.overrides import relabel
 from robust_backend.lifelong.retirement import retire
@@ -160,16 +160,10 @@ class Backend:
         """Offer a pose in the world. The information is in that pose's frame, and may lack rank."""
         i, pose = checked_id(i), shaped(pose, (self._width,), "a pose")
         information = shaped(information, (self._dof, self._dof), "information")
-        side = self.dimension
         if not self._rows:
-            self.add_pose(i, arrays.identity(side))
-        if not information[side:].any() and np.isfinite(pose).all():
-            turn = arrays.rotation_matrices(
-                np.r_[pose[:3], pose[3:] / (np.linalg.norm(pose[3:]) or 1)]
-            )
-            return self.add_position_prior(
-                i, pose[:side], turn @ information[:side, :side] @ turn.T
-            )
+            self.add_pose(i, arrays.identity(self.dimension))
+        if point := as_position(pose, information):
+            return self.add_position_prior(i, *point)
         return self._add(PRIOR, i, i, pose, information)
 
     def add_position_prior(
@@ -282,7 +276,7 @@ class Backend:
         self._stage(new.measurement, new.information)
         self._staged[2][: self.dimension] = new.offset
         try:
-            done = amendment.replace(history, self._schedule, self._readout, row, kind, new, ends)
+            done = replacement.replace(history, self._schedule, self._readout, row, kind, new, ends)
         finally:
             self._staged[2][:] = 0.0
         if not done:
@@ -447,6 +441,8 @@ class Backend:
     @_allocates
     def result(self) -> Result:
         """Review every verdict and converge. Adding may go on afterwards."""
+        if replacement.is_outdated(self._history, self._store):
+            self._start_over(self.config, {}, {})
         result = self._result(self._schedule.finish() if self._rows else True)
         if not self._retired and second_opinion.is_needed(self._store, result):
             default = solve(self.graph(), Config(planar=self.config.planar))

@@ -77,6 +77,7 @@ class History:
         self.tie_variances = np.zeros(2)  # typical of a retired pose's offset
         self.statuses = np.zeros(len(Status), int)  # of the folded edges but odometry
         self.slips = 0
+        self.unapplied = 0.0  # the chi-square of the changes to folded edges, which the map lacks
         self.first_untold = 0
         # By the store's rows, as far as it reached at the last retirement.
         self.kept_serials, self.kept_rows = np.zeros(0, int), np.zeros(0, int)

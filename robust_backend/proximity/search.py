@@ -30,6 +30,7 @@ from robust_backend.solver.tables import NONE
 
 LEAVES = 24  # the nearest that are looked at
 BOXES = 512  # and the most that are opened to find those
+NO_SEGMENT = -2  # unlike NONE, which stands for several
 JUST_DRIVEN = 16  # steps
 NEGLIGIBLE = 0.5  # of the reach: a drift that is surely less is not worked out exactly
 
@@ -251,7 +252,7 @@ def _search(
         return 0
     store(query.pose, current(state, row))
     query.row, query.reach, query.travel = row, reach, tables.tracks[row].travel
-    query.before, query.segment = (row, segment) if before == NONE else (before, NONE - 1)
+    query.before, query.segment = (row, segment) if before == NONE else (before, NO_SEGMENT)
     query.least = max(JUST_DRIVEN * totals.mean_step, 2 * reach)
     query.epoch, query.accepted = header.epoch, drift.accepted_edges(totals)
     # A point lags its estimate until the next sweep.

@@ -8,8 +8,8 @@ from robust_backend.geometry import arrays
 from robust_backend.robust import frames
 from robust_backend.robust.overrides import drop_slip
 from robust_backend.robust.schedule import Schedule
-from robust_backend.robust.store import restatement
-from robust_backend.robust.store.restatement import Checked
+from robust_backend.robust.store import overwriting
+from robust_backend.robust.store.overwriting import Checked
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import ACCEPTED, INVALID, ODOMETRY, UNTESTED, Reason
 
@@ -28,9 +28,12 @@ def replace(schedule: Schedule, row: int, new: Checked) -> np.ndarray | None:
         return _replace_step(schedule, row, new)
     status = store.verdicts["status"][row]
     drop_slip(schedule, row)
-    restatement.overwrite(store, row, new)
-    _retest(schedule, np.array([row]))
-    if store.verdicts["status"][row] != status:
+    overwriting.overwrite(store, row, new)
+    joins = store.verdicts["kind"][row] == ODOMETRY  # two segments, so it is never refused
+    if joins:
+        schedule.solve()
+    _retest(schedule, store.open_rows(accepted=False) if joins else np.array([row]))
+    if joins or store.verdicts["status"][row] != status:
         schedule.reviewer.request()
     if store.verdicts["status"][row] == store.verdicts["told"][row]:
         store.annotate([row], told=UNTESTED)  # so that an event gives the new verdict
@@ -42,25 +45,25 @@ def _replace_step(schedule: Schedule, row: int, new: Checked) -> np.ndarray:
     slipped = drop_slip(schedule, row)
     old, stated = solver.edges[[row]][0], store.verdicts["stated"][row].copy()
     parent, child = sorted((int(old["source"]), int(old["target"])))
-    poses = restatement.descendants(store, child)
+    poses = overwriting.descendants(store, child)
     newest = store.tracks["reckoned"][poses[-1], : solver.dimension].copy()
-    restatement.overwrite(store, row, new)
-    motion = restatement.reckon_again(store, row, stated, poses)
+    overwriting.overwrite(store, row, new)
+    motion = overwriting.reckon_again(store, row, stated, poses)
     across = _across(store, row, poses)
     if not solver.edges["weight"][across].any():  # then those poses follow the step exactly
         measurements = old["measurement"], solver.edges["measurement"][row]
-        steps = (restatement.step_of(store, row, each) for each in measurements)
-        solver.move(poses, restatement.step_change(solver.poses["point"][parent], *steps))
+        steps = (overwriting.step_of(store, row, each) for each in measurements)
+        solver.move_rows(poses, overwriting.step_change(solver.poses["point"][parent], *steps))
     schedule.solve()
     shift = np.linalg.norm(store.tracks["reckoned"][poses[-1], : solver.dimension] - newest)
     significant = slipped or _is_significant(store, old, solver.edges[row])
     if significant and shift > store.mean_step / 2 and not store.totals["retired"]:
-        restatement.measure_route(store)
+        overwriting.measure_route(store)
     if significant and len(across):
         verdicts = store.verdicts[across]
-        doubted = (verdicts["status"] != ACCEPTED) | verdicts["confirmed"]
-        doubted = (doubted | _strains_map(store, row, old)) & ~verdicts["copy"]
-        store.annotate(across[doubted], confirmed=False)
+        doubted = (verdicts["status"] != ACCEPTED) | verdicts["confirmed"] | verdicts["copy"]
+        doubted |= _strains_map(store, row, old)
+        store.annotate(across[doubted], confirmed=False, copy=False)
         schedule.reviewer.request()
         _retest(schedule, across[doubted])
     return motion

@@ -10,7 +10,7 @@ from robust_backend.robust import bias, gate, offsets, revisits
 from robust_backend.robust.offsets import Fit
 from robust_backend.robust.search import Search
 from robust_backend.robust.skeleton import refused_runs
-from robust_backend.robust.store import insertion, restatement
+from robust_backend.robust.store import insertion, overwriting
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import CLOSURE, ODOMETRY, REJECTED, Reason
 
@@ -44,5 +44,5 @@ def compile_all(dimension: int) -> None:
     solver.pose_covariance([2])
     solver.relative_covariances(rows - 1, rows)
     store.incoming["measurement"], store.incoming["information"] = steps[0], information[0]
-    restatement.overwrite(store, 0, restatement.checked(store, ODOMETRY, creates=True))
-    restatement.measure_route(store)
+    overwriting.overwrite(store, 0, overwriting.checked(store, ODOMETRY, creates=True))
+    overwriting.measure_route(store)

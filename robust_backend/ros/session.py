@@ -59,6 +59,7 @@ class Session:
                 log=log,
                 on_graph_end=self._end_graph,
                 simulated=self._is_simulated,
+                clock=self._simulated_time,
             )
             stack.callback(pipeline.close)
             publishers = Publishers(node)
@@ -114,6 +115,9 @@ class Session:
     def _is_simulated(self) -> bool:
         node = self._node
         return bool(node.get_parameter("use_sim_time").value or node.count_publishers("/clock"))
+
+    def _simulated_time(self) -> int | None:
+        return (self._now() or None) if self._node.get_parameter("use_sim_time").value else None
 
     def _now(self) -> int:
         return int(self._node.get_clock().now().nanoseconds)

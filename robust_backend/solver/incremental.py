@@ -75,7 +75,7 @@ def take_changed_from(tally: Record) -> int:
 
 
 @inner
-def restate(state: State, row: int, first: int) -> None:
+def mark_changed(state: State, row: int, first: int) -> None:
     """An edge has new values, which may change the poses from `first` on."""
     edge, tally = state.edges[row], state.tally[0]
     edge.stale = True

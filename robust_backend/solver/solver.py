@@ -205,7 +205,7 @@ class Solver:
         record["hold"] = information
         entries.doom_poses(self.state, np.array([record["root"]], np.int64))
 
-    def move(self, rows: np.ndarray, transform: np.ndarray) -> None:
+    def move_rows(self, rows: np.ndarray, transform: np.ndarray) -> None:
         """Move some poses rigidly. The edges among them stay linearised."""
         points = self._poses["point"]
         points[rows] = arrays.compose(transform, points[rows])
@@ -294,7 +294,7 @@ class Solver:
         self.relinearise()
 
     def relinearise_references(self, members: np.ndarray) -> None:
-        """After `move`: edges to the world did not move with their poses."""
+        """After `move_rows`: edges to the world did not move with their poses."""
         edges = self._edges
         rows = np.flatnonzero(
             (edges["source"] == WORLD) & (edges["weight"] > 0) & members[edges["target"]]

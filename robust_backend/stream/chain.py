@@ -5,12 +5,12 @@ from __future__ import annotations
 from functools import partial
 
 from robust_backend.errors import InputError
-from robust_backend.geometry import compose, inverse
+from robust_backend.geometry import between, compose, inverse, log
 from robust_backend.stream import records
 from robust_backend.stream.closures import SOURCE_ADVICE, refuse
 from robust_backend.stream.covariances import packed_inverse, relative_covariance
 from robust_backend.stream.keyframer import checked_pose
-from robust_backend.stream.ledger import Ledger, digest, pair
+from robust_backend.stream.ledger import Ledger, edge_digest, pair
 from robust_backend.stream.names import ROBOT_SHIFT, Name
 from robust_backend.stream.odometry_noise import modelled_covariance
 from robust_backend.stream.poses import (
@@ -85,41 +85,77 @@ def _values(
     return motion, packed_inverse(covariance), stated is None
 
 
+def _is_repeat(ledger: Ledger, record: records.Odometry) -> bool:
+    """Are its values the latest ones, or is it the same motion seen from the other end?"""
+    ends, own = pair(record.from_id, record.to_id), edge_digest(record)
+    reckoned = between(*(ledger.keyframes[end].pose for end in ends))
+    latest, motion = ledger.replaced.get(ends, (ledger.odometry[ends], reckoned))
+    motion = motion if record.from_id < record.to_id else inverse(motion)
+    same_motion = max(map(abs, log(between(motion, record.measurement)))) < 1e-9
+    return own == latest or (own % 2 != latest % 2 and same_motion)
+
+
 def _replace(ledger: Ledger, edge: Constraint, record: records.Odometry) -> None:
     ends = pair(record.from_id, record.to_id)
-    latest = ledger.replaced[ends][0] if ends in ledger.replaced else ledger.odometry[ends]
-    if digest(record) == latest:
+    if _is_repeat(ledger, record):
         ledger.tally.count(f"{edge.role} dropped: repeated")
     elif ledger.stored is not None:
         refuse(ledger, edge, "odometry cannot be replaced while localising")
     else:
+        if ledger.keyframes[min(ends)] is ledger.tracks[edge.child.robot].keyframes[0]:
+            ledger.tally.count(
+                f"{edge.role} replaced the first edge",
+                "if its front-end has restarted, call ~/reset",
+            )
         ledger.write(record)
 
 
-def starts_over(ledger: Ledger, edge: Constraint, stamp: int, *, already: bool) -> bool:
+def starts_over(
+    ledger: Ledger, edge: Constraint, stamp: int, now: int | None, *, already: bool
+) -> bool:
     """Whether an edge suggests that the front-end's numbering began again.
 
-    `already` says that the edges just before it suggested so too.
+    `already` says that the edges just before it suggested so too. `now` is the time that a
+    simulated clock shows, if there is one.
     """
     track = ledger.tracks[edge.child.robot]
     if track.source != "odometry_edge" or not track.keyframes:
         return False
-    margin = ledger.settings.clock_jump * SECOND
-    early = stamp < track.keyframes[0].stamp - margin and not _has_new_id(edge, track.keyframes[-1])
-    back = stamp < track.keyframes[-1].stamp - margin
+    margin, first, last = (
+        ledger.settings.clock_jump * SECOND,
+        track.keyframes[0],
+        track.keyframes[-1],
+    )
+    early, back = (
+        stamp < first.stamp - margin and not _has_new_id(edge, last),
+        stamp < last.stamp - margin,
+    )
     parent, child = find(ledger, edge.parent), find(ledger, edge.child)
     if parent is None or child is None or pair(parent.id, child.id) not in ledger.odometry:
         return early or (already and back)
-    motion = normalised(edge.pose)
-    if motion is None or not (early or already or parent is track.keyframes[0]):
-        return early or already
-    values = _values(ledger.settings, edge, motion, Tally(no_log))[:2]
-    first = ledger.odometry[pair(parent.id, child.id)]
-    differs = digest(records.Odometry(parent.id, child.id, *values)) != first
-    # New values that are undated, or of the very same moment, are a better measurement.
-    if differs and (track.clock.reading(stamp) == 0 or abs(stamp - child.stamp) <= STAMP_TOLERANCE):
+    leads = parent in track.keyframes[: 3 if already else 1]  # as the first edges of a run do
+    if not (early or leads):
+        return False
+    differs = _differs(ledger, edge, parent, child)
+    # New values are a better measurement if the stamps tell that they are of the same keyframe.
+    undated = track.clock.reading(stamp) == 0
+    same_keyframe = child.stamp != stamp if undated else abs(stamp - child.stamp) <= STAMP_TOLERANCE
+    if (
+        differs
+        and same_keyframe
+        and (now is None or now >= track.clock.reading(last.stamp) - margin)
+    ):
         return False
     return early or already or differs or back
+
+
+def _differs(ledger: Ledger, edge: Constraint, parent: Keyframe, child: Keyframe) -> bool:
+    """From the edge that first joined these keyframes."""
+    if (motion := normalised(edge.pose)) is None:
+        return False
+    values = _values(ledger.settings, edge, motion, Tally(no_log))[:2]
+    record = records.Odometry(parent.id, child.id, *values)
+    return edge_digest(record) != ledger.odometry[pair(parent.id, child.id)]
 
 
 def goes_back(ledger: Ledger, edge: Constraint, stamp: int) -> bool:

@@ -36,9 +36,15 @@ _SAME = 1e-6  # metres and radians
 
 
 class Jumps:
-    """Judges the jumps of one graph's inputs. `simulated` says whether time comes from `/clock`."""
+    """Judges the jumps of one graph's inputs. `simulated` says whether time comes from `/clock`.
 
-    def __init__(self, ledger: Ledger, simulated: Callable[[], bool]) -> None:
+    `clock` gives that time, where it is known.
+    """
+
+    def __init__(
+        self, ledger: Ledger, simulated: Callable[[], bool], clock: Callable[[], int | None]
+    ) -> None:
+        self._clock = clock
         self._ledger = ledger
         self._settings = ledger.settings
         self._simulated = simulated
@@ -160,7 +166,7 @@ class Jumps:
             return False, False
         track = self._ledger.tracks[edge.child.robot]
         time = track.time_of_input(_edge_reading(self._ledger, message, robot))
-        if chain.starts_over(self._ledger, edge, time, already=already):
+        if chain.starts_over(self._ledger, edge, time, self._clock(), already=already):
             return True, False
         back = chain.goes_back(self._ledger, edge, time)
         return back and self._simulated() and chain.find(self._ledger, edge.parent) is None, back

@@ -23,9 +23,14 @@ def pair(first: int, second: int) -> tuple[int, int]:
     return (first, second) if first < second else (second, first)
 
 
-def digest(edge: records.Odometry) -> int:
-    """Equal for edges with equal values, in any run."""
-    return hash((edge.from_id, *edge.measurement, *edge.information))
+def digest(*values: float) -> int:
+    """Equal for equal values, in any run."""
+    return hash(values) % 2**64
+
+
+def edge_digest(edge: records.Odometry) -> int:
+    """It is odd if the edge points to the higher id."""
+    return digest(*edge.measurement, *edge.information) & ~1 | (edge.from_id < edge.to_id)
 
 
 def reference_key(
@@ -76,9 +81,9 @@ class Ledger:
                 self.add_keyframe(record)
             case records.Odometry(from_id, to_id, motion, replaces=True):
                 ascending = tuple(motion) if from_id < to_id else inverse(motion)
-                self.replaced[pair(from_id, to_id)] = digest(record), ascending
+                self.replaced[pair(from_id, to_id)] = edge_digest(record), ascending
             case records.Odometry():
-                self.odometry[pair(record.from_id, record.to_id)] = digest(record)
+                self.odometry[pair(record.from_id, record.to_id)] = edge_digest(record)
             case records.Closure():
                 self.closures.add(pair(record.from_id, record.to_id))
             case records.Frames():

@@ -18,8 +18,8 @@ from robust_backend.graph import ROBOT_SHIFT, Kind
 from robust_backend.result import Doubt
 from robust_backend.stream import records
 from robust_backend.stream.clock import Clock
-from robust_backend.stream.edge_rows import EdgeRows
-from robust_backend.stream.ledger import pair
+from robust_backend.stream.edge_rows import EdgeRows, Entry
+from robust_backend.stream.ledger import digest, pair
 from robust_backend.stream.odometry_noise import doubtful_covariance
 from robust_backend.stream.poses import Pose, carried, carried_information, to_plane, to_space
 from robust_backend.stream.questions import End
@@ -29,10 +29,7 @@ if TYPE_CHECKING:
     from robust_backend.backend import Backend
 
 _UNUSABLE, _UNSTATED = 7 * (math.nan,), 21 * (math.nan,)
-
-
-def _digest(*values: float) -> int:
-    return hash(values) % 2**64
+_OPERATORS = 0  # in place of the digest of information that an operator has stated
 
 
 class Anchor(NamedTuple):
@@ -66,8 +63,7 @@ class Mapper:
         self._clocks, self._locations = whereabouts
         self._ids = array("Q")
         self._stamps = array("q")
-        self._odometry = EdgeRows(0)
-        self._closures = EdgeRows(2)  # with digests of the measurement and of the information
+        self._odometry, self._closures = EdgeRows(), EdgeRows()
         self._vetoed: set[tuple[int, int]] = set()
         self._unlinked: Keyframe | None = None
 
@@ -185,50 +181,59 @@ class Mapper:
 
     def _add_odometry(self, edge: records.Odometry) -> None:
         from_id, to_id, measurement, packed, replaces = edge
-        for _, (source, _, row) in self._odometry.between(from_id, to_id) if replaces else ():
+        for earlier in self._odometry.between(from_id, to_id) if replaces else ():
             information = from_upper_triangle(packed)
-            if source != from_id:
+            if earlier.from_id != from_id:
                 measurement = inverse(measurement)
                 information = carried_information(information, measurement)
-            return self.backend.replace(row, self._pose(measurement), self._block(information))
+            return self.backend.replace(
+                earlier.row, self._pose(measurement), self._block(information)
+            )
         values = self._pose(measurement), self._information(packed)
         self._odometry.add(from_id, to_id, self.backend.add_odometry(from_id, to_id, *values))
         self._link()
 
     def _add_closure(self, closure: records.Closure) -> None:
-        """A trusted one that repeats a candidate only vouches for that one."""
+        """A trusted one that repeats another vouches for that one, and its information stands."""
         backend, (from_id, to_id, measurement, packed, trusted, may_replace) = self.backend, closure
-        pose = self._pose(measurement or _UNUSABLE)
-        information = self._information(_UNSTATED if packed is None else packed)
-        content, noise = _digest(from_id, *(measurement or ())), _digest(*(packed or ()))
-        earlier = self._closures_like(from_id, to_id, content) if trusted or may_replace else []
-        if earlier and (trusted or earlier[-1][1][4] != noise):
-            place, (_, _, row, _, _) = earlier[-1]
-            if not trusted:
-                backend.replace(row, pose, information)
-                self._closures.set_last_digest(place, noise)
+        values = self._pose(measurement or _UNUSABLE), self._information(packed or _UNSTATED)
+        content = digest(from_id, *(measurement or ()))
+        noise = _OPERATORS if trusted and packed else digest(*(packed or ()))
+        first = self._first_like(from_id, to_id, content) if trusted or may_replace else None
+        if trusted:
+            replaces = may_replace and packed is not None
         else:
-            row = backend.add_loop_closure(from_id, to_id, pose, information)
-            self._closures.add(from_id, to_id, row, content, noise)
+            replaces = first is not None and first.information not in (noise, _OPERATORS)
+        if first is None or not (trusted or replaces):
+            row = backend.add_loop_closure(from_id, to_id, *values)
+            self._closures.add(from_id, to_id, row, (content, noise))
+        else:
+            row = first.row
+            if replaces:
+                backend.replace(row, *values)
+                self._closures.set_information(first, noise)
         if trusted:
             backend.trust(row)
         elif pair(from_id, to_id) in self._vetoed:
             backend.veto(row)
 
-    def _closures_like(self, first: int, second: int, content: int) -> list[tuple[int, list[int]]]:
-        """Those with this measurement. All but the last repeat that one."""
-        return [each for each in self._closures.between(first, second) if each[1][3] == content]
+    def _first_like(self, from_id: int, to_id: int, measurement: int) -> Entry | None:
+        """The closure with this measurement that later ones only repeat."""
+        entries = self._closures.between(from_id, to_id)
+        return min((each for each in entries if each.measurement == measurement), default=None)
 
     def _override(self, override: records.Override) -> None:
         ends = pair(override.from_id, override.to_id)
-        closures = [entry for _, entry in self._closures.between(*ends)]
+        closures = list(self._closures.between(*ends))
         if override.trusted:
             self._vetoed.discard(ends)
-            self.backend.trust(self._closures_like(*ends, closures[0][3])[-1][1][2])
+            self.backend.trust(
+                (self._first_like(*ends, closures[0].measurement) or closures[0]).row
+            )
         else:
             self._vetoed.add(ends)
             for entry in reversed(closures):
-                self.backend.veto(entry[2])
+                self.backend.veto(entry.row)
 
     def _pose(self, pose: Sequence[float]) -> Pose:
         return tuple(pose) if self._dimension == 3 else to_plane(pose)

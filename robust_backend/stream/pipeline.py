@@ -81,7 +81,8 @@ class Held(NamedTuple):
 class Pipeline:
     """Messages in; corrected poses, diagnostics and solutions out.
 
-    `simulated` says whether the messages' time is a simulator's or a bag player's.
+    `simulated` says whether the messages' time is a simulator's or a bag player's, and
+    `clock` gives that time where it is known.
     """
 
     def __init__(
@@ -92,6 +93,7 @@ class Pipeline:
         log: Log | None = None,
         on_graph_end: Callable[[Solution], None] | None = None,
         simulated: Callable[[], bool] = lambda: False,
+        clock: Callable[[], int | None] = lambda: None,
     ) -> None:
         self.settings = settings
         self.tally = Tally(log or no_log)
@@ -100,7 +102,7 @@ class Pipeline:
         self.candidate_reach: Callable[[], float] = lambda: 0.0  # 0 while nobody wants candidates
         self._questions = Questions()
         self._journal = journal
-        self._simulated = simulated
+        self._simulated, self._clock = simulated, clock
         self._mountings = Mountings()
         self._graph_number = 0
         self._out_of_memory = False
@@ -203,10 +205,15 @@ class Pipeline:
     def finish(self) -> None:
         """No more input will come for this graph: refuse what still waits for its poses."""
         self.intake.closures.finish()
+        self.solver.submit(self._questions.retry(self.intake.ledger, patient=False))
         self._hand_on()
 
     def close(self) -> None:
         """Flush and close the database. What waits for its poses goes on waiting there."""
+        for role, _ in self._held:
+            self.tally.count(
+                f"{role} dropped at the end: it may have been a restart or a step of the clock"
+            )
         for ledger in filter(None, (self.intake.ledger, self._stored)):
             ledger.close()
         if self._journal is not None:
@@ -214,7 +221,7 @@ class Pipeline:
 
     def _open_graph(self, sources: Sequence[str]) -> None:
         self.intake = Intake(self.settings, self.tally, self._mountings, sources, self._stored)
-        self._jumps = Jumps(self.intake.ledger, self._simulated)
+        self._jumps = Jumps(self.intake.ledger, self._simulated, self._clock)
         self._condensed = CondensedLog(self.intake.ledger)
         self._keep = self._journal.keeper() if self._journal else None
         self._correctors: dict[int, Corrector] = {}
@@ -268,14 +275,11 @@ class Pipeline:
         return self._step_clock(role, robot)
 
     def _release_replacements(self) -> None:
-        """A lone new version of the first edge has not turned out to be a restart."""
+        """New versions of the first edges, which have not turned out to be a restart."""
         for (role, robot), held in list(self._held.items()):
-            if (
-                role == "odometry_edge"
-                and len(held) == 1
-                and self._jumps.is_known(held[0].message, robot)
-            ):
-                self.intake.receive(role, self._held.pop((role, robot))[0].message, robot)
+            if role == "odometry_edge" and self._jumps.is_known(held[0].message, robot):
+                for each in self._held.pop((role, robot)):
+                    self.intake.receive(role, each.message, robot)
                 self._hand_on()
 
     def _step_clock(self, role: str, robot: int) -> bool:

@@ -56,33 +56,34 @@ class Questions:
             else:
                 ledger.tally.refuse(QUERY.role, *names, "no such pose", str(error))
 
-    def retry(self, ledger: Ledger) -> Iterator[Question]:
+    def retry(self, ledger: Ledger, patient: bool = True) -> Iterator[Question]:
         """In order, as far as their poses have come or their time is up."""
         while self._waiting:
             deadline, stamp, names = self._waiting[0]
             try:
                 yield _question(ledger, stamp, names)
             except InputError as error:
-                if isinstance(error, _NotYet) and time.monotonic() < deadline:
+                if patient and isinstance(error, _NotYet) and time.monotonic() < deadline:
                     return
                 ledger.tally.refuse(QUERY.role, *names, "no such pose", str(error))
             self._waiting.popleft()
 
 
 def _question(ledger: Ledger, stamp: int, names: tuple[str, str]) -> Question:
-    parent, child = _end(ledger, names[0], first=True), _end(ledger, names[1], first=False)
+    child = _end(ledger, names[1], prefer_stored=False)
+    parent = _end(ledger, names[0], prefer_stored=child is not None)
     if parent is None and child is None:
         raise InputError("both names are the map's")
     return Question(stamp, names, parent, child)
 
 
-def _end(ledger: Ledger, text: str, first: bool) -> End | None:
-    """A name that both the stored map and this run have means the stored pose if it comes first."""
+def _end(ledger: Ledger, text: str, prefer_stored: bool) -> End | None:
+    """While localising, both the stored map and this run may have a pose of that name."""
     if text.strip().removeprefix("/") in ("map", ledger.settings.map_frame):
         return None
     name = parse_name(text, ledger.settings.robots)
     stored = ledger.stored_place(name)
-    if stored is not None and (first or name.id not in ledger.keyframes):
+    if stored is not None and (prefer_stored or name.id not in ledger.keyframes):
         return End(stored.keyframe.id, stored.offset, stored=True)
     place = _place(ledger, name)
     if place is None:

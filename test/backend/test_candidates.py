@@ -53,11 +53,12 @@ def test_a_prediction_is_the_joint_marginal_seen_from_the_first_pose(dimension):
         assert covariance == pytest.approx(expected, abs=1e-3 * expected.max())
 
 
-def test_after_a_long_blind_drive_the_candidates_hold_the_revisit():
-    drives = [questions.revisit(2 + seed % 2, seed, 0.01) for seed in range(40)]
+@pytest.mark.parametrize("turn_sigma, least", [(0.003, 95), (0.01, 90)])
+def test_after_a_long_blind_drive_the_candidates_hold_the_revisit(turn_sigma, least):
+    drives = [questions.revisit(2 + seed % 2, seed, turn_sigma) for seed in range(100)]
     found, counts, inside, drift = np.array(drives).T
     assert np.mean(drift > questions.REACH) > 0.2  # so a search by distance alone would fail
-    assert found.sum() >= 38 and counts.max() <= 10 and inside.sum() >= 34
+    assert found.sum() >= least and counts.max() <= 10 and 88 <= inside.sum() <= 99
 
 
 @both

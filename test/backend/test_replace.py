@@ -197,6 +197,7 @@ def test_references_take_the_arguments_that_added_them():
     [
         (3, [(np.nan, 0, 0)], "NaN"),
         (3, [(1, 0)], "shape"),
+        (3, [(2, 0, 0), -TIGHT], "positive definite"),
         (10, [(9, 0, 0), -TIGHT], "positive definite"),
         (10, [(1e12, 0, 0)], "exceeds"),
         (11, [(1, 0, 0)], "no edge"),
@@ -229,3 +230,35 @@ def test_edges_of_retired_poses_can_be_replaced(dimension, monkeypatch):
     backend.replace(closures[600], spoiled(graph, closures[600]).measurements[closures[600]])
     assert backend.snapshot().status[closures[600]] == "rejected"
     assert_like(backend, spoiled(graph, closures[600]))
+
+
+def test_many_slight_changes_to_folded_edges_reach_the_result():
+    graph = clean(2, "aisles", 12 * AISLES_LAP)
+    backend, scaled = fed(graph), replace(graph, measurements=graph.measurements * (1.03, 1.03, 1))
+    for row in np.flatnonzero(graph.pairs.min(1) >= 2 * AISLES_LAP).tolist():
+        backend.replace(row, scaled.measurements[row])
+    assert_like(backend, backend.graph())
+
+
+def test_a_pose_prior_on_the_position_alone_takes_its_own_arguments():
+    backend, information = line(1, Config(gate="none", kernel="none")), np.diag([4.0, 1, 0])
+    row = backend.add_pose_prior(1, (1, 0, 0), information)
+    backend.replace(row, (2, 3, np.pi / 2), information)
+    assert backend.graph().information[row] == pytest.approx(np.diag([1, 4, 0]))
+    assert backend.result().poses[1, :2] == pytest.approx((2, 3), abs=1e-4)
+
+
+def test_mending_the_edge_that_joins_two_segments_frees_the_closures_across_it():
+    graph, backend = clean(), Backend(2)
+    row = rows_of(graph, Kind.ODOMETRY)[200]
+    (i, j), closures = graph.pairs[row].tolist(), rows_of(graph, Kind.CLOSURE)
+    steps = np.setdiff1d(rows_of(graph, Kind.ODOMETRY), row)
+    feed(backend, graph.take(steps))
+    joining = backend.add_odometry(i, j, (50, 50, 2), graph.information[row])
+    backend.trust(joining)
+    for each in closures:
+        backend.add_loop_closure(
+            *graph.pairs[each].tolist(), graph.measurements[each], graph.information[each]
+        )
+    backend.replace(joining, graph.measurements[row])
+    assert backend.health().rejected <= 2

@@ -155,7 +155,7 @@ class Memory:
 class Rig(Pipeline):
     def __init__(self, journal=None, config=None, simulated=False, **settings):
         self.journal = journal or Memory()
-        self.lines, self.ended = [], []
+        self.lines, self.ended, self.simulated_time = [], [], None
         super().__init__(
             StreamConfig(**settings),
             config or Config(),
@@ -163,6 +163,7 @@ class Rig(Pipeline):
             lambda level, text: self.lines.append(text),
             self.ended.append,
             lambda: simulated,
+            lambda: self.simulated_time,
         )
 
     def drive(self, route, start, end, rate=20, robot=0, **options):

@@ -179,3 +179,10 @@ def test_replay_does_not_take_recorded_questions_and_answers_for_closures(tmp_pa
     write(tmp_path / "bag", messages)
     with Bag([tmp_path / "bag"]) as bag:
         assert set(wire(bag, StreamConfig(), {}).inputs) == {"/odom", "/places"}
+
+
+def test_a_waiting_query_ends_with_its_graph():
+    rig = edges(Rig(), 0, 5)
+    assert ask(rig, "1", "6") is None
+    rig.reset()
+    assert "has not come" in outcome(edges(rig, 0, 8))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from stream_kit import TIGHT, ZERO, Rig, assert_same_pose, at, constraint
+from stream_kit import TIGHT, ZERO, Rig, assert_same_pose, at, constraint, ns
 from test_stream_checkpoints import assert_same_map, ended, live, often, resumed  # noqa: F401
 
 from robust_backend import Config, Kind
@@ -48,6 +48,33 @@ def test_refining_every_edge_in_order_is_no_restart():
             step(rig, k, length)
     assert end_of(rig) == pytest.approx(12) and not rig.ended
     assert end_of(chain(rig, 4)) == pytest.approx(4) and len(rig.ended) == 1  # the bag loops
+
+
+@pytest.mark.parametrize("evidence", ["later stamps", "no stamps", "the clock"])
+def test_a_front_end_that_starts_again_still_begins_a_new_graph(evidence):
+    rig, undated = Rig(), -1_712_345_678
+    for run in range(2):
+        for k in range(10 - 4 * run):
+            rig.simulated_time = ns(k + 1) if evidence == "the clock" else None
+            seconds = {"later stamps": 100 * run + k, "no stamps": undated}.get(evidence)
+            step(rig, k, 1 + run, seconds=seconds)
+    assert end_of(rig) == pytest.approx(12)
+    assert [each.result.poses[-1, 0] for each in rig.ended] == [pytest.approx(10)]
+
+
+def test_edges_that_no_restart_would_send_in_a_row_are_replacements():
+    rig = chain(Rig())
+    for k in (0, 8, 9):
+        step(rig, k, 2.0, seconds=50)
+    assert end_of(rig) == pytest.approx(13) and not rig.ended
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_operators_covariance_outranks_the_front_ends(order):
+    rig = chain(Rig(), 40)
+    for role, scale in [("trusted_closure", 1), ("loop_closure", 1e4)][::order]:
+        rig.receive(role, constraint(0, 40, (41, 0, 0), scale * TIGHT))
+    assert end_of(rig) > 40.9
 
 
 def test_an_exact_repeat_is_not_stored():

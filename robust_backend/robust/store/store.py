@@ -298,7 +298,7 @@ class Store:
 
     def move(self, members: np.ndarray, transform: np.ndarray) -> None:
         """Move whole components, given as a mask of poses."""
-        self.solver.move(np.flatnonzero(members), transform)
+        self.solver.move_rows(np.flatnonzero(members), transform)
         self.solver.relinearise_references(members)
         self._dirty[0] = True
 

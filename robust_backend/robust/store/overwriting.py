@@ -31,7 +31,8 @@ def checked(into: Store, kind: int, creates: bool) -> Checked:
     edge, verdict = np.zeros(1, into.solver.edges.dtype), np.zeros(1, into.verdicts.dtype)
     edge["target"], verdict["kind"], verdict["family"] = 1, kind, kind
     fault = _check(into.tables, edge, for_numba(verdict))
-    if fault == SOUND and creates and not edge["whitener"][0].diagonal().all():
+    repaired = verdict["reason"][0] == Reason.REPAIRED
+    if fault == SOUND and (repaired or (creates and not edge["whitener"][0].diagonal().all())):
         fault = Reason.INDEFINITE
     return Checked(edge, verdict, fault)
 
@@ -124,7 +125,7 @@ def _overwrite(tables: Tables, row: int, edges: np.ndarray, verdicts: np.ndarray
         describe(tables, row)
         later = state.tally[0].poses - 1
     count_member(edge, verdict, totals, wide(1))
-    incremental.restate(state, row, later)
+    incremental.mark_changed(state, row, later)
     totals.dirty = True
 
 

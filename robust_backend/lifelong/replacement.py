@@ -14,9 +14,9 @@ from robust_backend.robust.doubts.map_fit import INLIER
 from robust_backend.robust.readout import Readout, Stated
 from robust_backend.robust.reasons import TEMPLATES
 from robust_backend.robust.schedule import Schedule
-from robust_backend.robust.store import restatement
+from robust_backend.robust.store import overwriting
 from robust_backend.robust.store.checks import SOUND
-from robust_backend.robust.store.restatement import Checked
+from robust_backend.robust.store.overwriting import Checked
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import (
     ACCEPTED,
@@ -50,13 +50,14 @@ def replace(
     ends = [WORLD if kind > CLOSURE else ends[0], ends[1]]
     if verdict["status"] != INVALID and any(end in history.retired for end in new.pair):
         ends = anchoring.restate(history, store, kind, new.pair, ends)
-    checked = restatement.checked(store, kind, creates=verdict["reason"] == Reason.ONLY_LINK)
+    checked = overwriting.checked(store, kind, creates=verdict["reason"] == Reason.ONLY_LINK)
     if checked.fault != SOUND:
         raise InputError(f"row {row} is not replaced: {TEMPLATES[Reason(checked.fault)]}")
     if verdict["status"] == INVALID:
         return _stays_invalid(history, readout, row, verdict["reason"], new)
     if place is None:
-        return _amend_folded(history, store, row, new, checked, ends)
+        old = whole.stated_edge(history, readout, row)[1]
+        return _replace_folded(history, store, row, (old, new), checked, ends)
     if place in readout.stated:
         readout.stated[place] = new
     if (motion := replacement.replace(schedule, place, checked)) is not None and history.retired:
@@ -77,10 +78,16 @@ def _stays_invalid(history: History, readout: Readout, row: int, reason: int, ne
     return True
 
 
-def _amend_folded(
-    history: History, store: Store, row: int, new: Stated, checked: Checked, ends: list[int]
+def _replace_folded(
+    history: History,
+    store: Store,
+    row: int,
+    versions: tuple[Stated, Stated],
+    checked: Checked,
+    ends: list[int],
 ) -> bool:
     """Record the values and their verdict, unless the map rests on an edge that now denies it."""
+    old, new = versions
     edge, values = history.edges.rows[row], checked.edge.view(np.recarray)[0]
     error = np.array(residual(values, *map(store.solver.estimate, ends)))
     whitened = values.whitener @ error
@@ -88,10 +95,12 @@ def _amend_folded(
         (whitened / store.model["factors"][checked.verdict["family"][0], store.parts]) ** 2
     )
     rank, accepted = checked.verdict["rank"][0], edge["status"] == ACCEPTED
-    if accepted and edge["weight"] >= INLIER and chi2 > kernels.quantile(FITS, rank):
-        return False
+    if accepted and edge["weight"] >= INLIER:
+        if chi2 > kernels.quantile(FITS, rank) and (old.measurement != new.measurement).any():
+            return False
+        history.unapplied += _change(old, new)
     if edge["kind"] == ODOMETRY:
-        _reckon_folded(history, store, edge["measurement"], new)
+        _reckon_folded(history, store, old.measurement, new)
     else:
         edge["told"], history.first_untold = UNTESTED, min(row, history.first_untold)
         edge["miss"], edge["chi2"], edge["rank"] = store.lengths(error), chi2, rank
@@ -103,6 +112,19 @@ def _amend_folded(
     return True
 
 
+def _change(old: Stated, new: Stated) -> float:
+    """The chi-square of the change in the measurement, plus squared logs of those in the sigmas."""
+    shift = arrays.log(arrays.between(old.measurement, new.measurement))
+    matrices = np.nan_to_num([old.information, new.information])
+    before, after = np.diagonal(matrices, axis1=1, axis2=2) + 1e-12
+    return float((shift @ matrices @ shift).max() + np.sum(np.log(after / before) ** 2) / 4)
+
+
+def is_outdated(history: History, store: Store) -> bool:
+    """Have folded edges changed by more, in all, than the noise of one edge?"""
+    return bool(history.unapplied > store.solver.dof)
+
+
 def _reckon_folded(history: History, store: Store, old: np.ndarray, new: Stated) -> None:
     """Have the dead reckoning follow a step's new measurement."""
     poses, serials = history.poses.rows, [history.serial(pose_id) for pose_id in new.pair]
@@ -112,9 +134,9 @@ def _reckon_folded(history: History, store: Store, old: np.ndarray, new: Stated)
     steps = np.array([old, new.measurement])
     steps = steps if len(old) == store.solver.width else embedding.flatten_poses(steps)
     steps = steps if serials[0] < serials[1] else arrays.inverse(steps)
-    motion = restatement.step_change(poses["reckoned"][min(serials)], *steps)
+    motion = overwriting.step_change(poses["reckoned"][min(serials)], *steps)
     later = (history.serials(store) >= max(serials)) & (store.solver.poses["segment"] == segment)
-    restatement.move_reckoning(store, np.flatnonzero(later), motion)
+    overwriting.move_reckoning(store, np.flatnonzero(later), motion)
     _reckon_history(history, max(serials), motion)
 
 
