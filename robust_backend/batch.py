@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from numbers import Integral
 
 import numpy as np
@@ -22,7 +23,7 @@ from robust_backend.robust.store.checks import LONGEST
 from robust_backend.robust.store.insertion import add_edges
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, ODOMETRY, UNTESTED, Reason
-from robust_backend.solver.optimise import start_chordal
+from robust_backend.solver.chordal import start_chordal
 from robust_backend.solver.tables import WORLD
 
 SKIPPED = 2  # ids
@@ -57,17 +58,24 @@ class Arrivals:
         chained = np.zeros(len(ids) + 1, bool)
         chained[ends[kinds == ODOMETRY]] = True
         # Where the chain passes over a pose or two, the edge that does so carries it on.
-        passing = (kinds == CLOSURE) & (pairs.max(1) - pairs.min(1) <= SKIPPED + 1) & (early < late)
-        chained[np.setdiff1d(late[passing], late[kinds == ODOMETRY])] = False
+        passing = (
+            (kinds == CLOSURE)
+            & (np.maximum(*pairs.T) - np.minimum(*pairs.T) <= SKIPPED + 1)
+            & (early < late)
+        )
+        stepped = np.zeros_like(chained)
+        stepped[late[kinds == ODOMETRY]] = True
+        chained[late[passing & ~stepped[late]]] = False
         # A pose with no odometry at all hangs from its closure to the nearest earlier pose.
         # Of several, it is the one that knows most about its least known axis.
-        least = np.diagonal(np.reshape(graph.information, (len(pairs), dof, dof)), 0, 1, 2).min(1)
+        diagonals = np.diagonal(np.reshape(graph.information, (len(pairs), dof, dof)), 0, 1, 2)
+        least = reduce(np.minimum, diagonals.T)
         nearest = np.where(chained[late], 0, [-least, -early])
         rows = np.lexsort((*nearest, early == late, kinds, late))
         creates = ~chained
         if graph.overrides is not None:
             creates[late[graph.overrides < 0]] = False  # a vetoed closure can carry no pose
-        creates[late[kinds == ODOMETRY]] = True
+        creates |= stepped
         measurements, information = graph.measurements[rows], graph.information[rows]
         if planar:
             measurements, information = (
@@ -119,7 +127,7 @@ class Feeder:
             self.guesses[
                 1 + np.searchsorted(arrivals.ids, np.asarray(graph.vertex_ids, np.uint64))
             ] = poses
-        self.late = arrivals.ends.max(1, initial=0)
+        self.late = np.maximum(*arrivals.ends.T)
 
     def guess(self, index: int) -> np.ndarray | None:
         """A pose's vertex, if it has a usable one."""
@@ -239,7 +247,7 @@ def _solve_at_once(feeder: Feeder) -> bool:
     store.set_verdicts(rows[store.verdicts["status"][rows] == UNTESTED], ACCEPTED, Reason.TAKEN)
     plain = store.config.kernel == "none" and store.config.method != "switchable"
     if plain:
-        start_chordal(solver)
+        start_chordal(solver, solve_positions=len(solver.segments) > 1)
     return methods.converge(store, reorder=not plain)
 
 

@@ -14,6 +14,7 @@ from robust_backend.geometry import arrays, group
 from robust_backend.graph import Graph, Kind
 from robust_backend.result import STATUS_NAMES, Doubt, Event, Health, Noise, Result
 from robust_backend.robust import bias, doubts, frames
+from robust_backend.robust.doubts.map_fit import MapFit
 from robust_backend.robust.reasons import FIELDS, Reasons
 from robust_backend.robust.rivals import Rival
 from robust_backend.robust.store.insertion import usual_family
@@ -160,13 +161,14 @@ class Readout:
         """The present state, with the edges in the order of `rows` if that is given."""
         store, solver = self.store, self.store.solver
         solver.estimates()
-        poses, chi2 = solver.evaluate()
+        errors = np.empty((solver.edge_count, solver.dof))
+        poses, chi2 = solver.evaluate(errors=errors)
         ids, every = np.array(self.ids, np.uint64), np.arange(len(chi2))
         rows = every if rows is None else rows
         order = 1 + np.argsort(ids[1:], kind="stable")
         status, weights, findings = self._findings(slice(None))
         self._describe_odometry(chi2, findings)
-        found = doubts.find(store, self.ids, rivals)
+        found = doubts.find(MapFit(store, self.ids, errors), rivals)
         pairs, segment = self._pairs(every), solver.poses["segment"][order]
         return Result(
             dimension=self.dimension,

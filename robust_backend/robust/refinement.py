@@ -13,7 +13,7 @@ from robust_backend.robust.proposal import Proposal
 from robust_backend.robust.search import CONFIDENT, Search
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import ACCEPTED, CLOSURE
-from robust_backend.solver.optimise import start_chordal
+from robust_backend.solver.chordal import start_chordal
 
 LOCKED_OUT = 0.03  # the share of the true runs' edges that may misfit without other noise
 WRAPS = 1.2  # radians: a heading that far off may be off the other way round

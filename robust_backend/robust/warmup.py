@@ -13,6 +13,7 @@ from robust_backend.robust.skeleton import refused_runs
 from robust_backend.robust.store import insertion, overwriting
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import CLOSURE, ODOMETRY, REJECTED, Reason
+from robust_backend.solver.chordal import start_chordal
 
 
 def compile_all(dimension: int) -> None:
@@ -46,3 +47,4 @@ def compile_all(dimension: int) -> None:
     store.incoming["measurement"], store.incoming["information"] = steps[0], information[0]
     overwriting.overwrite(store, 0, overwriting.checked(store, ODOMETRY, creates=True))
     overwriting.measure_route(store)
+    start_chordal(solver)

@@ -21,8 +21,8 @@ def read_poses(state: State, start: int, stop: int, out: np.ndarray) -> None:
 
 
 @entry
-def dead_reckon(state: State, out: np.ndarray) -> None:
-    """Every pose by odometry alone, from the present start of its segment."""
+def dead_reckon(state: State, out: np.ndarray, columns: int) -> None:
+    """The first columns of every pose by odometry, from the present start of its segment."""
     poses, before = state.poses, state.tally[0].source
     for index in range(len(out)):
         if poses[index].parent_edge == NONE:
@@ -31,7 +31,9 @@ def dead_reckon(state: State, out: np.ndarray) -> None:
         parent, step = parent_of(state.edges[poses[index].parent_edge], index)
         for k in range(len(before)):
             before[k] = out[parent, k]
-        store(out[index], group.compose(fixed(before), step))
+        pose = group.compose(fixed(before), step)
+        for k in range(columns):
+            out[index, k] = pose[k]
 
 
 @entry
@@ -48,8 +50,13 @@ def doom_poses(state: State, indices: np.ndarray) -> None:
 
 
 @entry
-def evaluate(state: State, step: float, trial: np.ndarray, chi2: np.ndarray) -> None:
-    """Every pose after `step` times its delta, and every edge's chi-square there."""
+def evaluate(
+    state: State, step: float, trial: np.ndarray, chi2: np.ndarray, errors: np.ndarray
+) -> None:
+    """Every pose after `step` times its delta, and every edge's chi-square there.
+
+    `errors` has a row for every edge, or none.
+    """
     poses, edges = state.poses, state.edges
     twist, source, target = state.tally[0].twist, state.tally[0].source, state.tally[0].target
     for index in range(len(trial)):
@@ -62,12 +69,15 @@ def evaluate(state: State, step: float, trial: np.ndarray, chi2: np.ndarray) -> 
         for k in range(len(source)):
             source[k] = trial[edge.source, k]
             target[k] = trial[edge.target, k]
-        chi2[row] = chi_square(edge, residual(edge, fixed(source), fixed(target)))
+        error = residual(edge, fixed(source), fixed(target))
+        chi2[row] = chi_square(edge, error)
+        for k in range(len(error) if len(errors) else 0):
+            errors[row, k] = error[k]
 
 
 @entry
-def move_points(state: State, points: np.ndarray) -> None:
-    """Linearise the whole graph at these poses."""
+def move_points(state: State, points: np.ndarray, at_once: bool) -> None:
+    """Linearise the whole graph at these poses, at once or when it is next factorised."""
     poses, edges = state.poses, state.edges
     state.tally[0].changed_from = 0
     for index in range(len(points)):
@@ -79,7 +89,7 @@ def move_points(state: State, points: np.ndarray) -> None:
             pose.swept[k] = 0.0
     for row in range(state.tally[0].edges):
         edges[row].stale = True
-        if edges[row].weight > 0:
+        if at_once and edges[row].weight > 0:
             linearise(edges[row], poses)
 
 

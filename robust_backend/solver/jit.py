@@ -88,8 +88,13 @@ def entry(function: Function) -> Function:
 
 def direct(function: Any, *examples: Any) -> Callable[..., Any]:
     """An entry point for arguments of exactly these types, without the cost of dispatch."""
+    return _compiled(function, tuple(map(numba.typeof, examples)))
+
+
+@cache
+def _compiled(function: Any, signature: tuple) -> Callable[..., Any]:
     with suppress(AttributeError):  # numba documents neither this method nor what it returns
-        if callable(found := function.compile(tuple(map(numba.typeof, examples)))):
+        if callable(found := function.compile(signature)):
             return found
     return function
 

@@ -1,12 +1,10 @@
-"""Whole-graph optimisation: a chordal start, and Gauss-Newton that only commits a lower cost."""
+"""Whole-graph optimisation: Gauss-Newton that only commits a lower cost."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from robust_backend.geometry import arrays
 from robust_backend.solver.solver import Solver
-from robust_backend.solver.tables import RELATIVE
 
 STEPS = (1.0, 0.5, 0.2, 0.05)  # shares of a step that are tried before damping it
 DAMPINGS = (0.0, 1e-8, 1e-5, 1e-2, 10.0)
@@ -77,48 +75,3 @@ def _descend(
                 # A damped step is no sign of convergence, so it is never reported as full.
                 return step * (1 - 1e-12 * (damping > 0)), trial, chi2, lower
     return None
-
-
-def start_chordal(solver: Solver) -> None:
-    """Estimate rotations, then positions, each by one linear solve. It needs no initial guess.
-
-    The rows of a rotation matrix obey row_j = Z' row_i, which is linear. The solver's blocks have
-    room for one row in 2D and two in 3D, which is all that it takes to fix the rotation.
-    """
-    side, edges, poses = solver.dimension, solver.edges, solver.estimates()
-    used = (side - 1) * side
-    rotations = arrays.rotation_matrices(poses)
-    turns = arrays.rotation_matrices(edges["measurement"])
-    firmness = np.sqrt((edges["whitener"][:, :, side:] ** 2).sum((1, 2))) * (
-        edges["form"] == RELATIVE
-    )
-    solver.linearise_at(poses)
-    jacobians = np.zeros(edges["jacobians"].shape)
-    jacobians[:, 0], jacobians[:, 1] = -np.eye(solver.dof), np.eye(solver.dof)
-    for start in range(0, used, side):
-        jacobians[:, 0, start : start + side, start : start + side] = -turns.transpose(0, 2, 1)
-    rows = np.zeros((len(poses), solver.dof))
-    rows[:, :used] = rotations[:, : side - 1].reshape(-1, used)
-    miss = rows[edges["target"]] + np.einsum("kij,kj->ki", jacobians[:, 0], rows[edges["source"]])
-    jacobians *= firmness[:, None, None, None]
-    solver.set_linearisation(slice(None), miss * firmness[:, None], jacobians)
-    solver.factorise()
-    poses[:, side:] = _orientations(rows + solver.poses["delta"])
-    solver.linearise_at(poses)
-    solver.hold_rotations()
-    solver.factorise(reorder=False)
-
-
-def _orientations(rows: np.ndarray) -> np.ndarray:
-    """Yaws or quaternions from the first rows of rotation matrices, known up to noise and scale."""
-    if rows.shape[1] == 3:
-        return np.arctan2(-rows[:, 1:2], rows[:, :1])
-    from scipy.spatial.transform import Rotation
-
-    def unit(vectors: np.ndarray) -> np.ndarray:
-        return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-300)
-
-    first, second = unit(rows[:, :3]), unit(rows[:, 3:])
-    along, across = unit(first + second), unit(first - second)
-    first, second = unit(along + across), unit(along - across)
-    return Rotation.from_matrix(np.stack([first, second, np.cross(first, second)], 1)).as_quat()

@@ -265,9 +265,9 @@ class Solver:
         """Re-eliminate what changed, and return how far a pose is from its linearisation point."""
         return self._iterate(self.state, ITERATIONS, True)
 
-    def linearise_at(self, points: np.ndarray) -> None:
-        """Move every linearisation point. `factorise` must follow."""
-        entries.move_points(self.state, points)
+    def linearise_at(self, points: np.ndarray, at_once: bool = True) -> None:
+        """Move every linearisation point. `factorise` must follow, and does the rest."""
+        entries.move_points(self.state, points, at_once)
 
     def invalidate(self) -> None:
         """Have the next update eliminate everything, in the best order for the whole."""
@@ -325,20 +325,28 @@ class Solver:
         entries.read_poses(self.state, 0, len(out), out)
         return out
 
-    def evaluate(self, step: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(
+        self, step: float = 1.0, errors: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The poses after a share of their deltas, and each edge's chi-square there.
 
-        The deltas must be current, as `factorise` and `estimates` leave them.
+        The deltas must be current, as `factorise` and `estimates` leave them. `errors` takes the
+        residuals.
         """
         trial, chi2 = np.empty((self._tally["poses"], self.width)), np.empty(self._tally["edges"])
-        entries.evaluate(self.state, step, trial, chi2)
+        errors = np.empty((0, self.dof)) if errors is None else errors
+        entries.evaluate(self.state, step, trial, chi2, errors)
         return trial, chi2
 
     def dead_reckoning(self) -> np.ndarray:
         """Every pose by odometry alone, from the present start of its segment."""
         out = np.empty((self._tally["poses"], self.width))
-        entries.dead_reckon(self.state, out)
+        entries.dead_reckon(self.state, out, self.width)
         return out
+
+    def reckon_positions(self, poses: np.ndarray) -> None:
+        """Give these poses the positions that the odometry leads to, under their own rotations."""
+        entries.dead_reckon(self.state, poses, self.dimension)
 
     def log_determinant(self) -> np.ndarray:
         """Of the information matrix, split by the axis of each pivot."""

@@ -6,6 +6,7 @@ Lists are threaded through the tables by row number, and end at `NONE`.
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ RELATIVE, POINT, DIRECTION = 0, 1, 2  # what an edge measures: a pose, a positio
 SIZE_CLASSES = 160
 
 
+@cache
 def pose_type(dof: int, width: int) -> np.dtype:
     return np.dtype(
         [
@@ -47,6 +49,7 @@ def pose_type(dof: int, width: int) -> np.dtype:
     )
 
 
+@cache
 def edge_type(dof: int, width: int) -> np.dtype:
     return np.dtype(
         [
@@ -96,6 +99,7 @@ CLIQUE = np.dtype(
 )
 
 
+@cache
 def segment_type(dof: int) -> np.dtype:
     return np.dtype(
         [
@@ -108,6 +112,7 @@ def segment_type(dof: int) -> np.dtype:
     )
 
 
+@cache
 def tally_type(dof: int, width: int) -> np.dtype:
     return np.dtype(
         [

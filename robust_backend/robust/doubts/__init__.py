@@ -17,11 +17,11 @@ from robust_backend.robust.store.store import Store
 MOST = 3  # doubts of one kind
 
 
-def find(store: Store, ids: Sequence[int], rivals: Sequence[Rival]) -> tuple[Doubt, ...]:
-    """`ids` are by the solver's row. Its deltas must be current."""
+def find(fit: MapFit, rivals: Sequence[Rival]) -> tuple[Doubt, ...]:
+    """The solver's deltas must be current."""
+    store = fit.store
     if not len(store.solver.segments):
         return ()
-    fit = MapFit(store, ids)
     kinds = [joins.unplaced(fit)]
     if store.totals["judged"]:
         kinds += [

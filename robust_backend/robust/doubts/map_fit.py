@@ -23,8 +23,11 @@ INLIER = 0.5  # the weight from which the map follows an edge
 class MapFit:
     """Poses are the solver's rows, which are in order of arrival, whichever robot they are of."""
 
-    def __init__(self, store: Store, ids: Sequence[int]) -> None:
-        self.store, self.ids, self.verdicts = store, ids, store.verdicts
+    def __init__(
+        self, store: Store, ids: Sequence[int], residuals: np.ndarray | None = None
+    ) -> None:
+        """`ids` are by the solver's row. `residuals` are every edge's, if they are at hand."""
+        self.store, self.ids, self.verdicts, self._residuals = store, ids, store.verdicts, residuals
         edges = store.solver.edges
         self.early = np.minimum(edges["source"], edges["target"])
         self.late = np.maximum(edges["source"], edges["target"])
@@ -35,7 +38,9 @@ class MapFit:
 
     @cached_property
     def errors(self) -> np.ndarray:
-        errors = self.store.solver.residuals(np.arange(len(self.kinds)))
+        errors = self._residuals
+        if errors is None:
+            errors = self.store.solver.residuals(np.arange(len(self.kinds)))
         return np.where(self.verdicts["measured"], errors, 0.0)
 
     @cached_property

@@ -47,6 +47,11 @@ def bent_odometry(fit: MapFit) -> Iterator[Doubt]:
     """The stretch of odometry that the map departs from most. A slip has larger sigmas."""
     rows = np.flatnonzero((fit.kinds == ODOMETRY) & (fit.weights >= INLIER))
     rows = rows[np.argsort(fit.along[fit.late[rows]], kind="stable")]
+    # By Cauchy and Schwarz, no stretch's squared ratio exceeds the sum of its steps'.
+    squares = np.cumsum((fit.misses[rows] / fit.poor_sigmas[ODOMETRY]) ** 2, axis=0)
+    squares[STRETCHES[-1] :] -= squares[: -STRETCHES[-1]].copy()
+    if squares.max(initial=0) < BEYOND_BELIEF**2:
+        return
     segments = fit.segments[fit.late[rows]]
     forward = np.where(fit.store.solver.edges["target"][rows] == fit.late[rows], 1, -1)
     sums, variances = (
@@ -118,7 +123,10 @@ def refused_runs(fit: MapFit) -> Iterator[Doubt]:
 def unopposed_runs(fit: MapFit, least_promise: float) -> Iterator[np.ndarray]:
     """Runs that the map does not follow, where few inliers speak against them. The best first."""
     store, rows = fit.store, fit.store.reviewable()
-    rows = rows[(fit.weights[rows] < INLIER) & (fit.misses[rows, 0] > fit.least_shift)]
+    rows = rows[fit.weights[rows] < INLIER]
+    if len(rows) < labels.SHORTEST_RUN:
+        return
+    rows = rows[fit.misses[rows, 0] > fit.least_shift]
     rows = rows[~fit.near[rows] & (fit.verdicts["status"][rows] != PENDING)]
     if len(rows) < labels.SHORTEST_RUN:
         return

@@ -39,15 +39,39 @@ def _rank_neighbour(
     poses: np.ndarray, edges: np.ndarray, tracks: np.ndarray, listed: np.ndarray, row: int, new: int
 ) -> None:
     """Insert an edge among a row's neighbours, if it is one of the nearest."""
+    steps, _ = separation(poses, tracks, edges[row], edges[new])
     for place in range(NEIGHBOURS):
-        if new == NONE or listed[place] == new:
-            return
-        steps, _ = separation(poses, tracks, edges[row], edges[new])
-        if steps > NEARBY:
-            return
         held = wide(listed[place])
-        if held == NONE or steps < separation(poses, tracks, edges[row], edges[held])[0]:
-            listed[place], new = new, held
+        if steps > NEARBY or held == new:
+            return
+        theirs = (
+            NEARBY + 1 if held == NONE else separation(poses, tracks, edges[row], edges[held])[0]
+        )
+        if steps < theirs:
+            listed[place], new, steps = new, held, theirs
+
+
+@leaf
+def _are_nearest(
+    poses: np.ndarray,
+    edges: np.ndarray,
+    tracks: np.ndarray,
+    listed: np.ndarray,
+    row: int,
+    end: int,
+    back: int,
+) -> bool:
+    """Can no edge that ends so many steps or more before one end be nearer than those listed?"""
+    edge = edges[row]
+    if listed[NEIGHBOURS - 1] == NONE:
+        return False
+    worst, _ = separation(poses, tracks, edge, edges[listed[NEIGHBOURS - 1]])
+    own, other = (edge.target, edge.source) if end else (edge.source, edge.target)
+    behind = tracks[own].depth - tracks[other].depth
+    clear = (
+        poses[own].segment != poses[other].segment or max(back - behind, behind - NEARBY) >= worst
+    )
+    return bool(clear and back >= worst)
 
 
 @leaf
@@ -58,7 +82,9 @@ def find_neighbours(
     edge, verdict = edges[row], verdicts[row]
     for end in range(1 if edge.source == WORLD else 0, 2):
         index, looks = wide(edge.target if end else edge.source), NEIGHBOUR_SEARCH
-        for _ in range(NEARBY + 1):
+        for back in range(NEARBY + 1):
+            if _are_nearest(poses, edges, tracks, verdict.neighbours, row, wide(end), back):
+                break
             other = wide(tracks[index].latest_edge)
             while other != NONE and looks > 0:
                 theirs = verdicts[other]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import IntEnum, auto
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,7 @@ class Reason(IntEnum):
     SUMMARY = auto()  # no input, but what retired poses knew
 
 
+@cache
 def verdict_type(dof: int, width: int) -> np.dtype:
     return np.dtype(
         [
@@ -112,6 +114,7 @@ def verdict_type(dof: int, width: int) -> np.dtype:
     )
 
 
+@cache
 def track_type(width: int) -> np.dtype:
     """Sums run along the odometry, from the start of the pose's segment."""
     return np.dtype(
@@ -129,6 +132,7 @@ def track_type(width: int) -> np.dtype:
     )
 
 
+@cache
 def model_type(dof: int) -> np.dtype:
     """The settings, and what has been learned."""
     return np.dtype(
@@ -147,6 +151,7 @@ def model_type(dof: int) -> np.dtype:
     )
 
 
+@cache
 def totals_type(dof: int) -> np.dtype:
     """Running sums and counters."""
     return np.dtype(
@@ -185,6 +190,7 @@ def totals_type(dof: int) -> np.dtype:
     )
 
 
+@cache
 def scratch_type(dof: int, width: int) -> np.dtype:
     return np.dtype(
         [
@@ -200,11 +206,16 @@ def scratch_type(dof: int, width: int) -> np.dtype:
 
 def for_numba(table: np.ndarray) -> np.ndarray:
     """A view with bytes in place of a record's arrays of booleans, which numba cannot type."""
-    types_ = [(name, table.dtype[name]) for name in table.dtype.names or ()]
+    return table.view(_with_bytes(table.dtype))
+
+
+@cache
+def _with_bytes(record: np.dtype) -> np.dtype:
+    types_ = [(name, record[name]) for name in record.names or ()]
     fields = [
         (name, "u1", t.shape) if t.shape and t.base.kind == "b" else (name, t) for name, t in types_
     ]
-    return table.view(np.dtype(fields, align=True))
+    return np.dtype(fields, align=True)
 
 
 @structref.register
