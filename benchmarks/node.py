@@ -26,15 +26,15 @@ from benchmarks.memory import resident_megabytes
 from benchmarks.table import row
 from robust_backend import Config, simulation
 from robust_backend.batch import warm_up
-from robust_backend.formats.database import open_journal
-from robust_backend.formats.playback import Timed, world_messages
-from robust_backend.ros.client import BackendClient, client_node
+from robust_backend.drivers.playback import Timed, world_messages
+from robust_backend.formats.database.journals import open_journal
+from robust_backend.ros.clients.client import BackendClient, client_node
+from robust_backend.ros.clients.player import Player
+from robust_backend.ros.clients.process import NodeProcess, keep_ros_local
 from robust_backend.ros.compatibility import message_class
-from robust_backend.ros.player import Player
-from robust_backend.ros.process import NodeProcess, keep_ros_local
-from robust_backend.stream.outputs import odometry_message
+from robust_backend.stream.fields import SECOND, read_pose
+from robust_backend.stream.outputs.encode import odometry_message
 from robust_backend.stream.pipeline import Pipeline
-from robust_backend.stream.poses import SECOND, read_pose
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.topics import inputs
 

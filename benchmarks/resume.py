@@ -20,16 +20,17 @@ from benchmarks import patrols
 from benchmarks.memory import resident_megabytes
 from benchmarks.node import Tap, report, running
 from robust_backend import Config
-from robust_backend.formats.database import open_journal
-from robust_backend.formats.world_playback import START, constraint_covariances
+from robust_backend.drivers.world_playback import START, constraint_covariances
+from robust_backend.formats.database.journals import open_journal
 from robust_backend.geometry import arrays
-from robust_backend.ros.process import keep_ros_local
-from robust_backend.stream.outputs import odometry_message
+from robust_backend.geometry.poses import IDENTITY
+from robust_backend.ros.clients.process import keep_ros_local
+from robust_backend.stream.fields import SECOND
+from robust_backend.stream.outputs.encode import odometry_message
+from robust_backend.stream.outputs.tables import EDGE_ROW, KEYFRAME_ROW, edge_table, keyframe_table
 from robust_backend.stream.pipeline import Pipeline
-from robust_backend.stream.poses import IDENTITY, SECOND
 from robust_backend.stream.settings import StreamConfig
-from robust_backend.stream.solution import Solution
-from robust_backend.stream.tables import EDGE_ROW, KEYFRAME_ROW, edge_table, keyframe_table
+from robust_backend.stream.solving.solution import Solution
 
 ROLES = ("odometry_edge", "loop_closure")
 

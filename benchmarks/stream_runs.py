@@ -25,14 +25,14 @@ from benchmarks.memory import resident_megabytes
 from benchmarks.table import row
 from robust_backend import Config
 from robust_backend.batch import warm_up
-from robust_backend.formats.bag_writer import writing_bag
-from robust_backend.formats.database import open_journal, solve_database
-from robust_backend.formats.message_types import known_types
-from robust_backend.formats.playback import START, Timed, world_messages
+from robust_backend.drivers.playback import START, Timed, world_messages
+from robust_backend.formats.bags.message_types import known_types
+from robust_backend.formats.bags.writer import writing_bag
+from robust_backend.formats.database.journals import open_journal, solve_database
 from robust_backend.simulation import Scenario, scattered, simulate
-from robust_backend.stream.outputs import odometry_message
+from robust_backend.stream.fields import SECOND, read_pose
+from robust_backend.stream.outputs.encode import odometry_message
 from robust_backend.stream.pipeline import Pipeline
-from robust_backend.stream.poses import SECOND, read_pose
 from robust_backend.stream.settings import StreamConfig
 
 RATE = 100

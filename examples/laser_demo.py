@@ -29,10 +29,10 @@ from sensor_msgs.msg import LaserScan, PointCloud2
 
 from robust_backend.cli.progress import compile_solver, progress_bar
 from robust_backend.errors import BackendError, InputError
-from robust_backend.formats.bags import Bag, as_cdr
+from robust_backend.formats.bags.reader import Bag, as_cdr
 from robust_backend.formats.trajectories import write_tum
-from robust_backend.ros.client import BackendClient, client_node
-from robust_backend.ros.process import NodeProcess, keep_ros_local
+from robust_backend.ros.clients.client import BackendClient, client_node
+from robust_backend.ros.clients.process import NodeProcess, keep_ros_local
 from robust_backend.simulation.accuracy import absolute_error
 
 BACKEND_SETTINGS = ["dimension=2", "keyframe_source=odometry_edge", "persist=false"]

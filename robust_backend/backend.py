@@ -54,7 +54,7 @@ def _allocates(method: Method) -> Method:
 
 
 class Backend:
-    """A pose graph that judges its edges and re-optimises incrementally.
+    """A pose graph that judges its edges and re-optimises incremenworkspace.
 
     A pose is (x, y, yaw) or (x, y, z, qx, qy, qz, qw). Information is translation first, then
     rotation in radians. Each `add_` method returns the edge's row in the result. Bad values make
@@ -346,7 +346,7 @@ class Backend:
 
     @_allocates
     def update(self) -> None:
-        """Judge what is new, review a little of what is old, and re-optimise incrementally."""
+        """Judge what is new, review a little of what is old, and re-optimise incremenworkspace."""
         self._schedule.update()
         if len(self._rows) >= self._next_look:
             if self.config.retire_poses and coverage.is_worthwhile(self._store):

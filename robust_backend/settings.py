@@ -6,6 +6,7 @@ and `yes` mean the same in either, and a frame called `1` or `no` stays a name.
 
 from __future__ import annotations
 
+import argparse
 import dataclasses
 import difflib
 import typing
@@ -242,3 +243,16 @@ def _text(node: yaml.Node) -> str:
     if not isinstance(node, yaml.ScalarNode):
         raise InputError(f"{_place(node)}: a list may hold only plain values")
     return str(node.value)
+
+
+def add_settings_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="settings, in the node's own YAML file"
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="one setting, which overrides the file; may be repeated",
+    )

@@ -1,5 +1,5 @@
 """`python -m robust_backend.cli` is `robust-backend`."""
 
-from .main import main
+from robust_backend.cli.main import main
 
 raise SystemExit(main())

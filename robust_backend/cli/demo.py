@@ -9,15 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import InputError
-from .options import add_settings_options, settings_of
-from .progress import compile_solver, progress_bar
-from .ros_options import add_publishing_options
+from robust_backend.cli.options import settings_of
+from robust_backend.cli.progress import compile_solver, progress_bar
+from robust_backend.cli.ros_options import add_publishing_options
+from robust_backend.errors import InputError
+from robust_backend.settings import add_settings_options
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from ..simulation import World
+    from robust_backend.simulation import World
 
 _FALSE_SHARE = 0.3
 _ODOMETRY_RATE = 4.0  # messages per simulated second
@@ -43,8 +44,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from .. import simulation
-    from ..ros.requirement import require_ros
+    from robust_backend import simulation
+    from robust_backend.ros import require_ros
 
     require_ros()
     _check(options)
@@ -73,7 +74,7 @@ def _check(options: argparse.Namespace) -> None:
 @contextmanager
 def _backend(options: argparse.Namespace) -> Iterator[Callable[[], None]]:
     """Start a node that no robot on this machine can hear. Yields a check that it still runs."""
-    from ..ros.process import NodeProcess, keep_ros_local
+    from robust_backend.ros.clients.process import NodeProcess, keep_ros_local
 
     if options.attach:
         yield lambda: None
@@ -96,10 +97,10 @@ def _drive(
     world: World, options: argparse.Namespace, check: Callable[[], None]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Play the world to the node, and return the stamps and poses of its final path."""
-    from ..formats.playback import world_messages
-    from ..ros.client import BackendClient, client_node
-    from ..ros.player import Player
-    from ..stream.topics import ODOMETRY_TYPE, Input
+    from robust_backend.drivers.playback import world_messages
+    from robust_backend.ros.clients.client import BackendClient, client_node
+    from robust_backend.ros.clients.player import Player
+    from robust_backend.stream.topics import ODOMETRY_TYPE, Input
 
     messages = list(world_messages(world, _ODOMETRY_RATE))
     sources = [Input(role, role, ODOMETRY_TYPE, 0) for role in ("odom", "loop_closure")]
@@ -116,11 +117,11 @@ def _drive(
 def _compare(world: World, stamps: np.ndarray, poses: np.ndarray, picture: Path) -> None:
     import numpy as np
 
-    from ..batch import solve
-    from ..config import Config
-    from ..formats.world_playback import dense_truth
-    from ..report.picture import save_paths
-    from ..simulation.accuracy import absolute_error, align, positions
+    from robust_backend.batch import solve
+    from robust_backend.config import Config
+    from robust_backend.drivers.world_playback import dense_truth
+    from robust_backend.report.picture import save_paths
+    from robust_backend.simulation.accuracy import absolute_error, align, positions
 
     times, truth = dense_truth(world, _ODOMETRY_RATE)
     nearest = np.searchsorted(times / 1e9, stamps - 0.5 / _ODOMETRY_RATE)

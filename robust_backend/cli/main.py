@@ -7,7 +7,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from ..errors import BackendError
+from robust_backend.errors import BackendError
 
 PROGRAM = "robust-backend"
 COMMANDS = ("solve", "replay", "simulate", "play", "demo", "warmup")

@@ -7,23 +7,10 @@ from pathlib import Path
 from typing import Any
 
 
-def add_settings_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--config", type=Path, metavar="FILE", help="settings, in the node's own YAML file"
-    )
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="one setting, which overrides the file; may be repeated",
-    )
-
-
 def settings_of(options: argparse.Namespace) -> dict[str, Any]:
     """The values that --config and --set give. Every command accepts all of the node's keys."""
-    from ..ros.settings import ALL_SETTINGS
-    from ..settings import read_settings
+    from robust_backend.ros.settings import ALL_SETTINGS
+    from robust_backend.settings import read_settings
 
     return read_settings(ALL_SETTINGS, options.config, options.set)
 

@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..formats.results import RESULT_FILES, write_results
-from ..formats.trajectories import read_tum
-from ..graph import Graph
-from ..report.accuracy import compare
-from ..report.page import write_page
-from ..report.page_data import MOST_EDGES
-from ..report.picture import save_map
-from ..report.scene import build_scene
-from ..report.wording import soundness_lines, summary_lines
-from ..result import Result
-from .progress import progress_bar
+from robust_backend.cli.progress import progress_bar
+from robust_backend.errors import InputError
+from robust_backend.formats.results import RESULT_FILES, write_results
+from robust_backend.formats.trajectories import read_tum
+from robust_backend.graph import Graph
+from robust_backend.report.accuracy import compare
+from robust_backend.report.page import write_page
+from robust_backend.report.page_data import MOST_EDGES
+from robust_backend.report.picture import save_map
+from robust_backend.report.scene import build_scene
+from robust_backend.report.wording import soundness_lines, summary_lines
+from robust_backend.result import Result
 
 _PAGE, _PICTURE = "report.html", "map.png"
 

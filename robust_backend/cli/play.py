@@ -7,14 +7,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import BackendError
-from .options import add_settings_options, settings_of
-from .progress import progress_bar
-from .replay import add_topic_options, topic_choices
-from .ros_options import add_publishing_options, positive_number
+from robust_backend.cli.options import settings_of
+from robust_backend.cli.progress import progress_bar
+from robust_backend.cli.replay import add_topic_options, topic_choices
+from robust_backend.cli.ros_options import add_publishing_options, positive_number
+from robust_backend.errors import BackendError
+from robust_backend.settings import add_settings_options
 
 if TYPE_CHECKING:
-    from ..stream.topics import Input, Timed
+    from robust_backend.stream.topics import Input, Timed
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
@@ -40,12 +41,12 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from ..formats.bags import is_bag
-    from ..ros.requirement import require_ros
+    from robust_backend.formats.bags.reader import is_bag
+    from robust_backend.ros import require_ros
 
     require_ros()
-    from ..ros.client import client_node
-    from ..ros.player import Player
+    from robust_backend.ros.clients.client import client_node
+    from robust_backend.ros.clients.player import Player
 
     sources, messages, total = (_open_bag if is_bag(options.source) else _open_graph)(options)
     with client_node("robust_backend_play", options.namespace, options.remap) as node:
@@ -60,11 +61,11 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _open_bag(options: argparse.Namespace) -> tuple[list[Input], Iterable[Timed], int]:
-    from ..formats.bag_topics import wire
-    from ..formats.bags import Bag
-    from ..formats.playback import bag_messages
-    from ..settings import build
-    from ..stream.settings import StreamConfig
+    from robust_backend.drivers.playback import bag_messages
+    from robust_backend.formats.bags.reader import Bag
+    from robust_backend.formats.bags.wiring import wire
+    from robust_backend.settings import build
+    from robust_backend.stream.settings import StreamConfig
 
     settings, choices = build(StreamConfig, settings_of(options)), topic_choices(options)
     with Bag([options.source]) as bag:
@@ -74,9 +75,9 @@ def _open_bag(options: argparse.Namespace) -> tuple[list[Input], Iterable[Timed]
 
 
 def _open_graph(options: argparse.Namespace) -> tuple[list[Input], Iterable[Timed], int]:
-    from ..formats import read_graph
-    from ..formats.playback import graph_messages
-    from ..stream.topics import ODOMETRY_TYPE, Input
+    from robust_backend.drivers.playback import graph_messages
+    from robust_backend.formats import read_graph
+    from robust_backend.stream.topics import ODOMETRY_TYPE, Input
 
     settings_of(options)  # none applies to a graph, but a bad one should not pass unseen
     graph = read_graph(options.source, format=options.format)

@@ -49,7 +49,7 @@ def compile_solver(dimension: int, candidates: bool = False) -> None:
     """Load the compiled solver. If it must be compiled first, say so and show how far that is."""
     from numba.core import event
 
-    from ..batch import warm_up
+    from robust_backend.batch import warm_up
 
     class Watcher(event.Listener):
         def __init__(self) -> None:

@@ -7,10 +7,11 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from ..config import Config
-from ..graph import Kind
-from .options import add_output_options, add_settings_options, settings_of
-from .progress import compile_solver, progress_bar
+from robust_backend.cli.options import add_output_options, settings_of
+from robust_backend.cli.progress import compile_solver, progress_bar
+from robust_backend.config import Config
+from robust_backend.graph import Kind
+from robust_backend.settings import add_settings_options
 
 _TOPIC_HELP = {
     "odom": "the pose stream (nav_msgs/Odometry)",
@@ -65,14 +66,14 @@ def topic_choices(options: argparse.Namespace) -> dict[str, list[str]]:
 
 
 def run(options: argparse.Namespace) -> int:
-    from ..formats.bag_topics import left_out, wire
-    from ..formats.bag_writer import writing_bag
-    from ..formats.bags import Bag
-    from ..formats.replay import latched_topics, replay
-    from ..formats.stream_results import write_solution
-    from ..settings import build
-    from ..stream.settings import StreamConfig
-    from .output import check_output, deliver
+    from robust_backend.cli.output import check_output, deliver
+    from robust_backend.drivers.replay import latched_topics, replay
+    from robust_backend.formats.bags.reader import Bag
+    from robust_backend.formats.bags.wiring import left_out, wire
+    from robust_backend.formats.bags.writer import writing_bag
+    from robust_backend.formats.results import write_solution
+    from robust_backend.settings import build
+    from robust_backend.stream.settings import StreamConfig
 
     values = settings_of(options)
     config = build(Config, values)

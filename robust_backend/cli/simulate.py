@@ -7,13 +7,14 @@ import csv
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import InputError
-from ..graph import Kind
-from .options import add_settings_options, settings_of
-from .progress import progress_bar
+from robust_backend.cli.options import settings_of
+from robust_backend.cli.progress import progress_bar
+from robust_backend.errors import InputError
+from robust_backend.graph import Kind
+from robust_backend.settings import add_settings_options
 
 if TYPE_CHECKING:
-    from ..simulation import World
+    from robust_backend.simulation import World
 
 _LIMITS = {
     "poses": (20, 1_000_000),
@@ -48,8 +49,8 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from ..formats.bag_writer import check_new_bag, writing_bag
-    from ..formats.world_playback import robot_names, world_messages
+    from robust_backend.drivers.world_playback import robot_names, world_messages
+    from robust_backend.formats.bags.writer import check_new_bag, writing_bag
 
     _check(options)
     named = tuple(name for name in settings_of(options).get("robots", ()) if name)
@@ -79,7 +80,7 @@ def _check(options: argparse.Namespace) -> None:
 
 
 def _build_world(options: argparse.Namespace, robots: int) -> World:
-    from .. import simulation
+    from robust_backend import simulation
 
     scenario = simulation.Scenario(
         route=options.route, dimension=3 if options.imu else options.dimension, poses=options.poses
@@ -101,10 +102,10 @@ def _build_world(options: argparse.Namespace, robots: int) -> World:
 
 def _write_truth(world: World, bag: Path, rate: float) -> Path:
     """Write the true path and the false edges, in the bag's folder or beside its file."""
-    from ..formats.results import KIND_NAMES
-    from ..formats.trajectories import write_tum
-    from ..formats.world_playback import dense_truth, world_stamps
-    from ..stream.poses import SECOND, format_stamp
+    from robust_backend.drivers.world_playback import dense_truth, world_stamps
+    from robust_backend.formats.results import KIND_NAMES
+    from robust_backend.formats.trajectories import write_tum
+    from robust_backend.stream.fields import SECOND, format_stamp
 
     truth, false_edges = (
         bag / name if bag.is_dir() else bag.with_suffix(f".{name}")

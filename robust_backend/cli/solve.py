@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..config import Config
-from ..errors import InputError
-from ..formats.graph_dialects import FORMATS
-from .options import add_output_options, add_settings_options, settings_of
-from .progress import compile_solver, progress_bar
+from robust_backend.cli.options import add_output_options, settings_of
+from robust_backend.cli.progress import compile_solver, progress_bar
+from robust_backend.config import Config
+from robust_backend.errors import InputError
+from robust_backend.formats.graphs.dialects import FORMATS
+from robust_backend.settings import add_settings_options
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
@@ -49,9 +50,9 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from ..formats.database import is_database
-    from ..settings import build
-    from .output import check_output
+    from robust_backend.cli.output import check_output
+    from robust_backend.formats.database.journals import is_database
+    from robust_backend.settings import build
 
     config = build(Config, settings_of(options))
     check_output(options, options.graphs)
@@ -67,8 +68,8 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _refuse_bags(paths: list[Path]) -> None:
-    from ..formats.bags import is_bag
-    from ..formats.database import is_database
+    from robust_backend.formats.bags.reader import is_bag
+    from robust_backend.formats.database.journals import is_database
 
     for path in paths:
         if (path / "metadata.yaml").exists() or (
@@ -78,8 +79,8 @@ def _refuse_bags(paths: list[Path]) -> None:
 
 
 def _solve_files(options: argparse.Namespace, config: Config) -> None:
-    from ..formats import read_graph
-    from .output import deliver
+    from robust_backend.cli.output import deliver
+    from robust_backend.formats import read_graph
 
     # The summary has the notes that the reader would log.
     with _silenced(read_graph.__module__), progress_bar("reading", "B") as progress:
@@ -89,7 +90,9 @@ def _solve_files(options: argparse.Namespace, config: Config) -> None:
             skip_unsupported=options.skip_unsupported,
             progress=progress,
         )
-    from ..batch import solve  # only now: a bad file is refused without waiting for numba
+    from robust_backend.batch import (
+        solve,
+    )  # only now: a bad file is refused without waiting for numba
 
     compile_solver(graph.dimension)
     began = time.perf_counter()
@@ -112,8 +115,8 @@ def _silenced(logger_name: str) -> Iterator[None]:
 
 
 def _solve_database(options: argparse.Namespace, config: Config) -> None:
-    from ..formats.database import solve_database
-    from .output import deliver
+    from robust_backend.cli.output import deliver
+    from robust_backend.formats.database.journals import solve_database
 
     path = options.graphs[0]
     with progress_bar("solving") as progress:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import time
 
-from .progress import compile_solver
+from robust_backend.cli.progress import compile_solver
 
 
 def register(subparsers: argparse._SubParsersAction) -> None:
@@ -21,7 +21,7 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from ..formats.scanner import scan
+    from robust_backend.formats.graphs.scanner import scan
 
     scan(b"FIX 0\n", "FIX", 1, 0)  # the reader of large files is compiled too
     for dimension in [options.dimension] if options.dimension else [2, 3]:

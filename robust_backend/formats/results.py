@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..graph import ROBOT_SHIFT, Graph, Kind, robots_of
-from ..mistakes import find_mistakes
-from ..result import STATUS_NAMES, Result, Status
-from .graph_writer import LARGEST_G2O_ID, write_graph
-from .text import PathLike, replacing
-from .trajectories import write_kitti, write_tum
+from robust_backend.errors import BackendError
+from robust_backend.formats.graphs.writer import LARGEST_G2O_ID, write_graph
+from robust_backend.formats.text import PathLike, replacing
+from robust_backend.formats.trajectories import write_kitti, write_tum
+from robust_backend.graph import ROBOT_SHIFT, Graph, Kind, robots_of
+from robust_backend.mistakes import find_mistakes
+from robust_backend.result import STATUS_NAMES, Result, Status
+from robust_backend.stream.solving.solution import Solution
 
 KIND_NAMES = tuple(kind.name.lower() for kind in Kind)
 LOW_WEIGHT = 0.5
@@ -149,3 +151,12 @@ def _verdicts(result: Result, kind: Kind) -> dict[str, int]:
 def _finite(number: float) -> float | None:
     """JSON has no infinity."""
     return float(number) if np.isfinite(number) else None
+
+
+def write_solution(solution: Solution, folder: str | Path) -> None:
+    """Write a solution from `Pipeline.snapshot` or `Pipeline.optimize`."""
+    if solution.result is None or solution.graph is None:
+        raise BackendError("the graph has no poses yet")
+    write_results(
+        folder, solution.result, solution.graph, solution.seconds, solution.notes, solution.extra
+    )

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..errors import InputError, check_type
+from robust_backend.errors import InputError, check_type
 
 PathLike = str | os.PathLike[str]
 

@@ -6,9 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
-from ..geometry import arrays
-from .text import PathLike, format_rows, parse_rows, read_blocks, replacing, split_row
+from robust_backend.errors import InputError
+from robust_backend.formats.text import (
+    PathLike,
+    format_rows,
+    parse_rows,
+    read_blocks,
+    replacing,
+    split_row,
+)
+from robust_backend.geometry import arrays
 
 _TUM_ROW = "a TUM row (time x y z qx qy qz qw)"
 

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from robust_backend.geometry import group
+from robust_backend.geometry import group, se2, se3
 from robust_backend.geometry.se2 import Components
 
 
 def _apply(operation: Callable[..., Components], *arrays: np.ndarray) -> np.ndarray:
-    components = operation(*(np.moveaxis(np.asarray(array, float), -1, 0) for array in arrays))
+    operands = [np.asarray(array, float) for array in arrays]
+    if all(each.ndim == 1 for each in operands):
+        return np.array(operation(*map(tuple, operands)))
+    components = operation(*(each.transpose(-1, *range(each.ndim - 1)) for each in operands))
     return np.stack(np.broadcast_arrays(*components), axis=-1)
 
 
@@ -43,18 +47,34 @@ def retract(poses: np.ndarray, twists: np.ndarray) -> np.ndarray:
     return _apply(group.retract, poses, twists)
 
 
-def adjoint(poses: np.ndarray) -> np.ndarray:
+def adjoint(poses: ArrayLike) -> np.ndarray:
     """(..., dof, dof) matrices that take a twist from each pose's frame to its parent's."""
     poses = np.asarray(poses, float)
-    rows = np.eye(3 if poses.shape[-1] == 3 else 6)
-    return _apply(group.row_times_adjoint, rows, poses[..., None, :])
+    axes = np.eye(3 if poses.shape[-1] == 3 else 6)
+    if poses.ndim == 1:
+        return np.array(group.adjoint(poses.tolist(), axes))
+    return _apply(group.row_times_adjoint, axes, poses[..., None, :])
+
+
+def carried(covariances: np.ndarray, poses: ArrayLike) -> np.ndarray:
+    """From the axes of these poses to those of the parent, to which they are rigidly fixed."""
+    adjoints = adjoint(poses)
+    return adjoints @ covariances @ adjoints.swapaxes(-1, -2)
+
+
+def carried_information(information: np.ndarray, poses: ArrayLike) -> np.ndarray:
+    """From some axes to those of the poses that are seen from them."""
+    adjoints = adjoint(poses)
+    return adjoints.swapaxes(-1, -2) @ information @ adjoints
 
 
 def rotation_matrices(poses: np.ndarray) -> np.ndarray:
     """(..., 2, 2) or (..., 3, 3)."""
-    side = 2 if np.shape(poses)[-1] == 3 else 3
-    rows = np.eye(3 * side - 3)[:side]
-    return _apply(group.row_times_adjoint, rows, np.asarray(poses)[..., None, :])[..., :side]
+    poses = np.asarray(poses, float)
+    side, unrotate = (2, se2.unrotate) if poses.shape[-1] == 3 else (3, se3.unrotate)
+    if poses.ndim == 1:
+        return np.array([unrotate(poses.tolist(), axis) for axis in np.eye(side).tolist()])
+    return _apply(unrotate, poses[..., None, :], np.eye(side))
 
 
 def accumulate(steps: np.ndarray) -> np.ndarray:
@@ -69,18 +89,10 @@ def accumulate(steps: np.ndarray) -> np.ndarray:
 def to_3d(poses: np.ndarray) -> np.ndarray:
     """Planar poses in space. Spatial ones pass through."""
     poses = np.asarray(poses, float)
-    if poses.shape[-1] == 7:
-        return poses
-    x, y, yaw = np.moveaxis(poses, -1, 0)
-    zero = np.zeros_like(x)
-    return np.stack([x, y, zero, zero, zero, np.sin(yaw / 2), np.cos(yaw / 2)], axis=-1)
+    return poses if poses.shape[-1] == 7 else _apply(se2.to_space, poses)
 
 
 def to_2d(poses: np.ndarray) -> np.ndarray:
     """Spatial poses seen from above. Planar ones pass through."""
     poses = np.asarray(poses, float)
-    if poses.shape[-1] == 3:
-        return poses
-    x, y, _, qx, qy, qz, qw = np.moveaxis(poses, -1, 0)
-    yaw = np.arctan2(2 * (qw * qz + qx * qy), qw * qw + qx * qx - qy * qy - qz * qz)
-    return np.stack([x, y, yaw], axis=-1)
+    return poses if poses.shape[-1] == 3 else _apply(se3.to_plane, poses)

@@ -13,7 +13,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import rotation_matrices
+from robust_backend.geometry.arrays import rotation_matrices
 
 PLANAR_AXES = (0, 1, 5)
 """Where x, y and yaw stand among the six axes of a pose in space."""

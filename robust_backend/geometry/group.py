@@ -41,18 +41,18 @@ def exp(tangent: Components) -> Components:
     return se3.exp(tangent)
 
 
-def screw(twist: Components) -> Components:
+def expmap(twist: Components) -> Components:
     """The group's exponential: the pose reached by holding this velocity for unit time."""
     if len(twist) == 3:
-        return se2.screw(twist)
-    return se3.screw(twist)
+        return se2.expmap(twist)
+    return se3.expmap(twist)
 
 
-def unscrew(pose: Components) -> Components:
-    """The inverse of `screw`. Drift, which bends along arcs, is nearly Gaussian in this form."""
+def logmap(pose: Components) -> Components:
+    """The inverse of `expmap`. Drift, which bends along arcs, is nearly Gaussian in this form."""
     if len(pose) == 3:
-        return se2.unscrew(pose)
-    return se3.unscrew(pose)
+        return se2.logmap(pose)
+    return se3.logmap(pose)
 
 
 def adjoint(pose: Components, twist: Components) -> Components:
@@ -103,4 +103,4 @@ def lengths(tangent: Components) -> Components:
 
 def retract(pose: Components, twist: Components) -> Components:
     """Move a pose by a twist in its own frame. A rigid motion of many poses stays exact."""
-    return compose(pose, screw(twist))
+    return compose(pose, expmap(twist))

@@ -47,14 +47,14 @@ def exp(tangent: Components) -> Components:
     return log(tangent)
 
 
-def screw(twist: Components) -> Components:
+def expmap(twist: Components) -> Components:
     half = 0.5 * twist[2] + TINY
     shrink = np.sin(half) / half
     x, y = rotate((0.0, 0.0, half), twist)
     return shrink * x, shrink * y, twist[2]
 
 
-def unscrew(pose: Components) -> Components:
+def logmap(pose: Components) -> Components:
     half = 0.5 * wrap(pose[2]) + TINY
     stretch = half / np.sin(half)
     x, y = unrotate((0.0, 0.0, half), pose)
@@ -90,3 +90,7 @@ def row_times_point_jacobian(
 
 def lengths(tangent: Components) -> Components:
     return np.sqrt(tangent[0] ** 2 + tangent[1] ** 2), np.abs(tangent[2])
+
+
+def to_space(pose: Components) -> Components:
+    return pose[0], pose[1], 0.0, 0.0, 0.0, np.sin(pose[2] / 2), np.cos(pose[2] / 2)

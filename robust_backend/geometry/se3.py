@@ -78,7 +78,7 @@ def exp(tangent: Components) -> Components:
     return tangent[0], tangent[1], tangent[2], qx, qy, qz, np.cos(0.5 * angle)
 
 
-def screw(twist: Components) -> Components:
+def expmap(twist: Components) -> Components:
     pose = exp(twist)
     angle = norm(tail(twist)) + TINY
     ratio = np.sin(0.5 * angle) / angle
@@ -87,16 +87,16 @@ def screw(twist: Components) -> Components:
     return x, y, z, pose[3], pose[4], pose[5], pose[6]
 
 
-def curl(pose: Components, tangent: Components) -> Any:
+def inverse_jacobian_term(pose: Components, tangent: Components) -> Any:
     """The second-order coefficient in the inverse of the rotation's Jacobian."""
     angle = norm(tail(tangent)) + TINY
     half_cotangent = 0.5 * angle * np.abs(pose[6]) / (norm(tail(pose)) + 0.5 * TINY)
     return (1 - half_cotangent) / (angle * angle + 1e-16)
 
 
-def unscrew(pose: Components) -> Components:
+def logmap(pose: Components) -> Components:
     tangent = log(pose)
-    x, y, z = turned(head(pose), tail(tangent), -0.5, curl(pose, tangent))
+    x, y, z = turned(head(pose), tail(tangent), -0.5, inverse_jacobian_term(pose, tangent))
     return x, y, z, tangent[3], tangent[4], tangent[5]
 
 
@@ -116,7 +116,7 @@ def row_times_adjoint(row: Components, pose: Components) -> Components:
 
 def row_times_log_jacobian(row: Components, pose: Components, tangent: Components) -> Components:
     x, y, z = unrotate(pose, row)
-    turn = turned(tail(row), tail(tangent), -0.5, curl(pose, tangent))
+    turn = turned(tail(row), tail(tangent), -0.5, inverse_jacobian_term(pose, tangent))
     return x, y, z, turn[0], turn[1], turn[2]
 
 
@@ -136,3 +136,8 @@ def row_times_point_jacobian(
 
 def lengths(tangent: Components) -> Components:
     return norm(head(tangent)), norm(tail(tangent))
+
+
+def to_plane(pose: Components) -> Components:
+    x, y, _, qx, qy, qz, qw = pose
+    return x, y, np.arctan2(2 * (qw * qz + qx * qy), qw * qw + qx * qx - qy * qy - qz * qz)

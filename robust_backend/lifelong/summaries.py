@@ -12,6 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.geometry import arrays
+from robust_backend.geometry.arrays import carried
 from robust_backend.lifelong.coverage import Retirement
 from robust_backend.robust.doubts.map_fit import MapFit
 from robust_backend.robust.store.retention import Summaries
@@ -23,12 +24,6 @@ KEY_SPACING = 16  # steps
 # A summary is worth so many passes at the most. They share errors that no averaging removes: the
 # odometry's own habits, and those of the retired poses that they were tied to.
 MOST_PASSES = 32
-
-
-def carried(covariances: np.ndarray, poses: np.ndarray) -> np.ndarray:
-    """From the axes of these poses to those of their parent."""
-    adjoints = arrays.adjoint(poses)
-    return adjoints @ covariances @ adjoints.swapaxes(-1, -2)
 
 
 def _keys(store: Store, retirement: Retirement, permanent: np.ndarray) -> np.ndarray:

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from robust_backend.geometry import arrays
+from robust_backend.geometry.arrays import carried
 from robust_backend.graph import Graph, Kind
 from robust_backend.lifelong.history import SUMMARY, History
-from robust_backend.lifelong.summaries import carried
 from robust_backend.result import STATUS_NAMES, Event, Health, Result
 from robust_backend.robust import frames
 from robust_backend.robust.readout import Readout, Stated, overrides_of

@@ -44,7 +44,7 @@ def measure(state: State, node: Record, source: int, target: int) -> None:
     project_relative(state, source, target)
     node.source, node.target = source, target
     for row in range(len(node.covariance)):
-        store(node.covariance[row], fixed_row(state.tally[0].product, row))
+        store(node.covariance[row], fixed_row(state.workspace[0].product, row))
 
 
 @leaf

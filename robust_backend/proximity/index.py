@@ -163,12 +163,12 @@ def _add_step(member: Record, before: Record, edge: Record, scratch: np.ndarray)
 def refresh(tables: Tables, nodes: np.ndarray, members: np.ndarray, header: Record) -> bool:
     """Take in what has changed in the solver. False if it must go on with longer tables."""
     state, tracks, scratch = tables.state, tables.tracks, tables.scratch[0].factor
-    poses, edges, tally = state.poses, state.edges, state.tally[0]
+    poses, edges, workspace = state.poses, state.edges, state.workspace[0]
     known = header.poses
-    start = max(min(take_changed_from(tally), known), 1)
+    start = max(min(take_changed_from(workspace), known), 1)
     header.epoch += start < known
     header.refits += 1
-    for row in range(start, min(tally.poses, len(members))):
+    for row in range(start, min(workspace.poses, len(members))):
         if row >= known and header.nodes + TALLEST > len(nodes):
             break
         step, parent = poses[row].parent_edge, wide(NONE)
@@ -181,8 +181,8 @@ def refresh(tables: Tables, nodes: np.ndarray, members: np.ndarray, header: Reco
             )
     for row in range(start, header.poses):
         _refit(nodes, members, poses, header, wide(members[row].leaf))
-    while tally.first_shifted != NONE:
-        shifted = take_shifted(poses, tally)
+    while workspace.first_shifted != NONE:
+        shifted = take_shifted(poses, workspace)
         if shifted < header.poses:
             _refit(nodes, members, poses, header, wide(members[shifted].leaf))
-    return bool(header.poses == tally.poses)
+    return bool(header.poses == workspace.poses)

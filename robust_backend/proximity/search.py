@@ -21,7 +21,7 @@ from robust_backend.proximity.selection import (
 from robust_backend.robust.frames import EARTH
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import Tables
-from robust_backend.solver.incremental import STRAY_DISTANCE, URGENT
+from robust_backend.solver.incremental import RELINEARISE_DISTANCE, URGENT
 from robust_backend.solver.jit import Record, direct, entry, fixed, inner, leaf, store, wide
 from robust_backend.solver.residuals import estimate
 from robust_backend.solver.solver import grown
@@ -211,7 +211,7 @@ def _collect(
 ) -> np.ndarray:
     """The poses of the nearest leaves that may be within reach."""
     state, tracks = tables.state, tables.tracks
-    poses, cliques, version = state.poses, state.cliques, state.tally[0].version
+    poses, cliques, version = state.poses, state.cliques, state.workspace[0].version
     found, count = np.empty(LEAVES * STRETCH, NEARBY_POSE), 0
     for number in _nearest_leaves(tables, nodes, header, query):
         node = nodes[number]
@@ -256,6 +256,6 @@ def _search(
     query.least = max(JUST_DRIVEN * totals.mean_step, 2 * reach)
     query.epoch, query.accepted = header.epoch, drift.accepted_edges(totals)
     # A point lags its estimate until the next sweep.
-    query.margin = reach + URGENT * STRAY_DISTANCE * state.tally[0].unit
+    query.margin = reach + URGENT * RELINEARISE_DISTANCE * state.workspace[0].unit
     found = _collect(tables, nodes, members, header, query)
     return select(found, reach, query.out) if len(found) else 0

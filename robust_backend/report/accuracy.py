@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
-from ..formats.trajectories import read_tum
-from ..geometry import arrays
-from ..graph import robots_of
-from ..result import Result
-from ..simulation.accuracy import absolute_error, align, position_errors
+from robust_backend.errors import InputError
+from robust_backend.formats.trajectories import read_tum
+from robust_backend.geometry import arrays
+from robust_backend.graph import robots_of
+from robust_backend.result import Result
+from robust_backend.simulation.accuracy import absolute_error, align, position_errors
 
 LONGEST_GAP = 1.0  # seconds between two rows of the truth across which it is interpolated
 SAME_TIME = 0.01  # seconds; a row as near as this serves where it cannot be interpolated

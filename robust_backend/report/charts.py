@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtr
 
-from ..formats.graph_writer import result_sigmas
-from ..graph import Kind
-from ..result import Result, Status
-from . import colours
-from .accuracy import Accuracy
+from robust_backend.formats.graphs.writer import result_sigmas
+from robust_backend.graph import Kind
+from robust_backend.report import colours
+from robust_backend.report.accuracy import Accuracy
+from robust_backend.result import Result, Status
 
 Chart = dict[str, Any]
 

@@ -6,7 +6,7 @@ import colorsys
 
 import numpy as np
 
-from ..result import Status
+from robust_backend.result import Status
 
 WEIGHT_SCALE = np.array([[215, 48, 31], [240, 170, 30], [30, 120, 200]]) / 255
 """From weight 0 to weight 1: red, amber, blue."""

@@ -10,13 +10,13 @@ from string import Template
 
 from plotly.offline import get_plotlyjs
 
-from ..formats.text import PathLike, replacing
-from ..result import Result
-from . import wording
-from .accuracy import Accuracy
-from .charts import charts
-from .page_data import page_data
-from .scene import Scene
+from robust_backend.formats.text import PathLike, replacing
+from robust_backend.report import wording
+from robust_backend.report.accuracy import Accuracy
+from robust_backend.report.charts import charts
+from robust_backend.report.page_data import page_data
+from robust_backend.report.scene import Scene
+from robust_backend.result import Result
 
 # They become one script, in this order.
 _SCRIPTS = ("graph.js", "view.js", "map.js", "gestures.js", "search.js", "table.js", "page.js")

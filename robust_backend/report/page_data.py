@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
-from ..formats.results import KIND_NAMES, LOW_WEIGHT
-from ..geometry import arrays
-from ..graph import ROBOT_SHIFT, Kind
-from ..result import STATUS_NAMES, Result, Status
-from . import colours
-from .charts import freedom, scaled_chi2
-from .scene import Scene, shades, thinned
+from robust_backend.formats.results import KIND_NAMES, LOW_WEIGHT
+from robust_backend.geometry import arrays
+from robust_backend.graph import ROBOT_SHIFT, Kind
+from robust_backend.report import colours
+from robust_backend.report.charts import freedom, scaled_chi2
+from robust_backend.report.scene import Scene, shades, thinned
+from robust_backend.result import STATUS_NAMES, Result, Status
 
 MOST_EDGES = 200_000
 MOST_POINTS = 200_000  # of each path

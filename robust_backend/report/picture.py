@@ -14,10 +14,10 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
-from ..formats.text import PathLike, replacing
-from ..result import Result
-from . import colours
-from .scene import Layer, Scene, shades, thinned
+from robust_backend.formats.text import PathLike, replacing
+from robust_backend.report import colours
+from robust_backend.report.scene import Layer, Scene, shades, thinned
+from robust_backend.result import Result
 
 _STYLE = {"agg.path.chunksize": 5000, "text.usetex": False, "font.size": 9}
 _LONGEST_TITLE = 100

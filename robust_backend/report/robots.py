@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..graph import robots_of
-from . import colours
+from robust_backend.graph import robots_of
+from robust_backend.report import colours
 
 
 class Robot(NamedTuple):

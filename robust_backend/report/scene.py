@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..formats.results import KIND_NAMES, LOW_WEIGHT
-from ..geometry import arrays
-from ..graph import Graph, Kind, robots_of
-from ..result import STATUS_NAMES, Result, Status
-from . import colours
-from .accuracy import Accuracy
-from .robots import Robot, describe_robots
+from robust_backend.formats.results import KIND_NAMES, LOW_WEIGHT
+from robust_backend.geometry import arrays
+from robust_backend.graph import Graph, Kind, robots_of
+from robust_backend.report import colours
+from robust_backend.report.accuracy import Accuracy
+from robust_backend.report.robots import Robot, describe_robots
+from robust_backend.result import STATUS_NAMES, Result, Status
 
 _SHADES = 10
 _NOUNS = {

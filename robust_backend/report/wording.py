@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..formats.results import LOW_WEIGHT
-from ..result import STATUS_NAMES
+from robust_backend.formats.results import LOW_WEIGHT
+from robust_backend.result import STATUS_NAMES
 
 Summary = Mapping[str, Any]
 

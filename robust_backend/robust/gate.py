@@ -67,17 +67,17 @@ def _is_testable(edge: Record, verdict: Record, poses: np.ndarray, segments: np.
 
 @leaf
 def _innovation(
-    verdict: Record, weight: float, tally: Record, totals: Record, scratch: Record
+    verdict: Record, weight: float, workspace: Record, totals: Record, scratch: Record
 ) -> tuple[float, float, float]:
     """For the probed edge at a weight: its innovation's chi-square and log determinant, and the
     chi-square that it would keep if accepted."""
-    dof = len(tally.error)
+    dof = len(workspace.error)
     for row in range(dof):
         counts = verdict.measured[row] and totals.axes[row]
-        scratch.vector[row] = tally.error[row] * counts
+        scratch.vector[row] = workspace.error[row] * counts
         for column in range(row + 1):
             both = counts and verdict.measured[column] and totals.axes[column]
-            scratch.factor[row, column] = (row == column) + weight * both * tally.product[
+            scratch.factor[row, column] = (row == column) + weight * both * workspace.product[
                 row, column
             ]
     log_determinant = cholesky.factorise(scratch.factor)
@@ -109,24 +109,24 @@ def _test(tables: Tables, row: int, prior_log_odds: float) -> tuple[float, bool]
     Returns the chi-square that it would keep if accepted, and whether it would move the map.
     """
     state, totals, scratch = tables.state, tables.totals[0], tables.scratch[0]
-    edge, verdict, tally = state.edges[row], tables.verdicts[row], state.tally[0]
+    edge, verdict, workspace = state.edges[row], tables.verdicts[row], state.workspace[0]
     probe(state, row)
-    limit, dof = tables.model[0].gate_limits[verdict.rank], len(tally.error)
+    limit, dof = tables.model[0].gate_limits[verdict.rank], len(workspace.error)
     weight = 1.0
-    chi2, log_determinant, kept = _innovation(verdict, weight, tally, totals, scratch)
+    chi2, log_determinant, kept = _innovation(verdict, weight, workspace, totals, scratch)
     weighted, moves = chi2, log_determinant > DRIFTED * verdict.rank
     for _ in range(5):
         if kernel_weight(PARETO, kept / limit) > 0.95 * weight:
             break
         weight = kernel_weight(PARETO, kept / limit)
-        weighted, log_determinant, kept = _innovation(verdict, weight, tally, totals, scratch)
+        weighted, log_determinant, kept = _innovation(verdict, weight, workspace, totals, scratch)
     cost = weight * (weighted - kept) + limit * pareto_cost(kept / limit)
     log_odds = prior_log_odds - 0.5 * (cost + log_determinant)
     distance, angle = 0.0, 0.0
     for k in range(dof):
         if verdict.measured[k] and totals.axes[k]:
             log_odds += 0.5 * np.log1p((edge.whitener[k, k] * verdict.widths[k]) ** 2 / (2 * np.pi))
-            variance = (1 + abs(tally.product[k, k])) / edge.whitener[k, k] ** 2
+            variance = (1 + abs(workspace.product[k, k])) / edge.whitener[k, k] ** 2
             distance += (1 - part_of(k, dof)) * variance
             angle += part_of(k, dof) * variance
     miss = _miss(edge, verdict, _present_error(tables, edge))
@@ -214,10 +214,10 @@ def _screen(tables: Tables, row: int) -> int:
 @entry
 def judge(tables: Tables, fresh: bool) -> int:
     """Screen new edges until there is a request, or nothing to do. `fresh` begins an update."""
-    totals, tally = tables.totals[0], tables.state.tally[0]
+    totals, workspace = tables.totals[0], tables.state.workspace[0]
     if fresh and totals.judged == totals.queued:
         count_update(totals)
-    if tally.poses - tally.factored > LONGEST_TAIL:
+    if workspace.poses - workspace.factored > LONGEST_TAIL:
         return SOLVE
     while totals.judged < totals.queued:
         row = wide(next_in_queue(tables.verdicts, totals))

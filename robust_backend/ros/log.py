@@ -8,8 +8,7 @@ import traceback
 from collections.abc import Sequence
 from typing import Any
 
-from robust_backend.ros.problems import Problem
-from robust_backend.stream.status import ERROR
+from robust_backend.stream.status import ERROR, Problem
 
 _FAULT_PERIOD = 10.0  # seconds between two tracebacks
 

@@ -44,9 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _parse(arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
     """The settings from `--config` and `--set`, and the arguments for ROS."""
-    from robust_backend.cli.options import add_settings_options
     from robust_backend.ros.settings import ALL_SETTINGS
-    from robust_backend.settings import KEYS_OF_ROS, read_settings
+    from robust_backend.settings import KEYS_OF_ROS, add_settings_options, read_settings
 
     parser = argparse.ArgumentParser(
         prog="backend_node",
@@ -68,7 +67,7 @@ def _parse(arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
 
 
 def _run(settings: dict[str, Any], ros_arguments: list[str], signals: list[int]) -> int:
-    from robust_backend.ros.requirement import require_ros
+    from robust_backend.ros import require_ros
 
     require_ros()
     _lift_queue_limit()

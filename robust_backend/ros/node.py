@@ -10,7 +10,7 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from robust_backend.errors import BackendError
 from robust_backend.ros.log import Log
-from robust_backend.ros.parameters import Parameters, describe_unknown
+from robust_backend.ros.parameters import NodeParameters, describe_unknown
 from robust_backend.ros.services import Services
 from robust_backend.ros.session import Session
 from robust_backend.ros.settings import READY, NodeConfig
@@ -23,7 +23,7 @@ class BackendNode(LifecycleNode):
     def __init__(self, settings: Mapping[str, Any] | None = None, **options: Any) -> None:
         super().__init__(NODE_NAME, **options)
         self.log = Log(self.get_logger())
-        self.parameters = Parameters(self, settings or {})
+        self.parameters = NodeParameters(self, settings or {})
         self._session: Session | None = None
         self._active = False
         self.database_failed = False

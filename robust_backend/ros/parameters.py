@@ -35,7 +35,7 @@ _LIVE = {field.name for field in dataclasses.fields(Config)} - {"planar"}
 _LARGEST_INTEGER = 2**63 - 1
 
 
-class Parameters:
+class NodeParameters:
     """Declares every setting on a node, and checks each later change.
 
     Parameters are typed dynamically and converted as the YAML reader converts them, so that `3`

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from robust_backend.formats.database import default_folder
-from robust_backend.formats.stream_results import write_solution
+from robust_backend.formats.database.journals import default_folder
+from robust_backend.formats.results import write_solution
 from robust_backend.formats.text import scratch_folder, unused_path
-from robust_backend.stream.solution import Solution
+from robust_backend.stream.solving.solution import Solution
 
 
 class Saver:

@@ -13,7 +13,7 @@ from std_srvs.srv import Trigger
 
 from robust_backend.errors import BackendError
 from robust_backend.ros.session import Session
-from robust_backend.stream.diagnostics import describe_solution
+from robust_backend.stream.outputs.diagnostics import describe_solution
 
 T = TypeVar("T")
 

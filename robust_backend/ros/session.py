@@ -11,24 +11,23 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from robust_backend.config import Config
-from robust_backend.formats.database import open_journal
-from robust_backend.ros.connections import check_connections
+from robust_backend.formats.database.journals import open_journal
 from robust_backend.ros.garbage import release_frozen
-from robust_backend.ros.inbox import Inbox
-from robust_backend.ros.live import LiveOutputs
+from robust_backend.ros.inputs.connections import check_connections
+from robust_backend.ros.inputs.inbox import Inbox
 from robust_backend.ros.log import Log
-from robust_backend.ros.map_outputs import MapOutputs
-from robust_backend.ros.parameters import Parameters
-from robust_backend.ros.problems import Findings
-from robust_backend.ros.publishers import Publishers
+from robust_backend.ros.outputs.live import LiveOutputs
+from robust_backend.ros.outputs.publishers import Publishers
+from robust_backend.ros.outputs.solved import MapOutputs
+from robust_backend.ros.parameters import NodeParameters
 from robust_backend.ros.saving import Saver
 from robust_backend.ros.settings import NodeConfig
 from robust_backend.ros.worker import Worker
-from robust_backend.stream import outputs
+from robust_backend.stream.outputs import encode
 from robust_backend.stream.pipeline import Pipeline
 from robust_backend.stream.settings import StreamConfig
-from robust_backend.stream.solution import Solution
-from robust_backend.stream.status import ERROR, WARN, Status
+from robust_backend.stream.solving.solution import Solution
+from robust_backend.stream.status import ERROR, WARN, Diagnostic, Findings
 from robust_backend.stream.topics import QUERY, Input, inputs
 
 _MATCH_PERIOD = 0.2  # seconds between two looks at the inputs' publishers
@@ -42,7 +41,7 @@ class Session:
     Raises InputError, and leaves nothing behind, if the database or a topic cannot be used.
     """
 
-    def __init__(self, node: Node, parameters: Parameters, log: Log) -> None:
+    def __init__(self, node: Node, parameters: NodeParameters, log: Log) -> None:
         self._node = node
         self._parameters = parameters
         self._log = log
@@ -129,10 +128,10 @@ class Session:
     def _diagnose(self) -> None:
         statuses = self.pipeline.diagnostics() + self._own_statuses()
         name = self._node.get_fully_qualified_name()
-        message = outputs.statuses(statuses, self._now(), name, prefix=f"{name.lstrip('/')}: ")
+        message = encode.statuses(statuses, self._now(), name, prefix=f"{name.lstrip('/')}: ")
         self._diagnostics.publish(message)
 
-    def _own_statuses(self) -> list[Status]:
+    def _own_statuses(self) -> list[Diagnostic]:
         """The health of what the pipeline cannot see. New problems are logged too."""
         problems = [(WARN, text) for text in self._parameters.complaints()]
         if time.monotonic() - self._log.last_fault_time < _FAULT_SHOWN_SECONDS:

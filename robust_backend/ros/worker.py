@@ -8,9 +8,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from robust_backend.ros.map_outputs import MapOutputs
+from robust_backend.ros.outputs.solved import MapOutputs
 from robust_backend.stream.pipeline import Pipeline
-from robust_backend.stream.solution import Solution
+from robust_backend.stream.solving.solution import Solution
 
 T = TypeVar("T")
 

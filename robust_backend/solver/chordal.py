@@ -38,7 +38,7 @@ def start_chordal(solver: Solver, *, solve_positions: bool = True) -> None:
 @entry
 def _linearise_rows(state: State, rows: np.ndarray) -> None:
     """Fill in each pose's first rows, and make every edge an equation between those."""
-    poses, edges, axes = state.poses, state.edges, state.tally[0].rows
+    poses, edges, axes = state.poses, state.edges, state.workspace[0].rows
     dof = len(axes)
     side = 2 if dof == 3 else 3
     for row in range(dof):
@@ -49,7 +49,7 @@ def _linearise_rows(state: State, rows: np.ndarray) -> None:
             values = group.row_times_adjoint(fixed_row(axes, row), fixed(poses[index].point))
             for column in range(side):
                 rows[index, side * row + column] = values[column]
-    for number in range(state.tally[0].edges):
+    for number in range(state.workspace[0].edges):
         edge, square = edges[number], 0.0
         for row in range(dof):
             for column in range(side, dof):

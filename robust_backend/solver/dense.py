@@ -76,14 +76,14 @@ def _factor_rows(fronts: np.ndarray, corner: int, stride: int, count: int) -> No
 
 @leaf
 def _blas_update(
-    fronts: np.ndarray, front: int, side: int, begin: int, end: int, tally: Record
+    fronts: np.ndarray, front: int, side: int, begin: int, end: int, workspace: Record
 ) -> None:
     """Subtract rows begin..end from all that follow. To Fortran our upper triangle is the lower."""
-    tally.blas_sizes[0] = side - end
-    tally.blas_sizes[1] = end - begin
-    tally.blas_sizes[2] = side
-    letters, sizes = tally.blas_letters.ctypes.data, tally.blas_sizes.ctypes.data
-    factors, stride = tally.blas_factors.ctypes.data, sizes + at(8)
+    workspace.blas_sizes[0] = side - end
+    workspace.blas_sizes[1] = end - begin
+    workspace.blas_sizes[2] = side
+    letters, sizes = workspace.blas_letters.ctypes.data, workspace.blas_sizes.ctypes.data
+    factors, stride = workspace.blas_factors.ctypes.data, sizes + at(8)
     panel = fronts.ctypes.data + at(8 * (front + begin * side + end))
     rest = fronts.ctypes.data + at(8 * (front + end * side + end))
     dsyrk(
@@ -101,7 +101,7 @@ def _blas_update(
 
 
 @leaf
-def eliminate(fronts: np.ndarray, front: int, side: int, pivots: int, tally: Record) -> None:
+def eliminate(fronts: np.ndarray, front: int, side: int, pivots: int, workspace: Record) -> None:
     """Factor the first `pivots` rows, and leave their Schur complement in the rest."""
     for begin in range(0, pivots, PANEL):
         end = min(begin + PANEL, pivots)
@@ -114,4 +114,4 @@ def eliminate(fronts: np.ndarray, front: int, side: int, pivots: int, tally: Rec
                 target = front + below * side + below
                 subtract_product(fronts, target, block, fronts, source, side, side - below)
         if by_blas:
-            _blas_update(fronts, front, side, begin, end, tally)
+            _blas_update(fronts, front, side, begin, end, workspace)

@@ -10,7 +10,7 @@ from robust_backend.solver.marginals import begin, project, project_relative, se
 from robust_backend.solver.residuals import chi_square, linear_error, linearise, residual
 from robust_backend.solver.substitution import current, parent_of, solve_pose
 from robust_backend.solver.tables import NONE, State
-from robust_backend.solver.tree import doom, set_weight
+from robust_backend.solver.tree import mark_path, set_weight
 
 
 @entry
@@ -23,7 +23,7 @@ def read_poses(state: State, start: int, stop: int, out: np.ndarray) -> None:
 @entry
 def dead_reckon(state: State, out: np.ndarray, columns: int) -> None:
     """The first columns of every pose by odometry, from the present start of its segment."""
-    poses, before = state.poses, state.tally[0].source
+    poses, before = state.poses, state.workspace[0].source
     for index in range(len(out)):
         if poses[index].parent_edge == NONE:
             store(out[index], fixed(poses[index].point))
@@ -43,10 +43,10 @@ def set_weights(state: State, rows: np.ndarray, weights: np.ndarray) -> None:
 
 
 @entry
-def doom_poses(state: State, indices: np.ndarray) -> None:
+def mark_poses(state: State, indices: np.ndarray) -> None:
     """Have the next factorisation redo these poses' cliques."""
     for index in indices:
-        doom(state.cliques, state.tally[0], wide(state.poses[index].clique))
+        mark_path(state.cliques, state.workspace[0], wide(state.poses[index].clique))
 
 
 @entry
@@ -58,7 +58,11 @@ def evaluate(
     `errors` has a row for every edge, or none.
     """
     poses, edges = state.poses, state.edges
-    twist, source, target = state.tally[0].twist, state.tally[0].source, state.tally[0].target
+    twist, source, target = (
+        state.workspace[0].twist,
+        state.workspace[0].source,
+        state.workspace[0].target,
+    )
     for index in range(len(trial)):
         pose = poses[index]
         for k in range(len(twist)):
@@ -79,7 +83,7 @@ def evaluate(
 def move_points(state: State, points: np.ndarray, at_once: bool) -> None:
     """Linearise the whole graph at these poses, at once or when it is next factorised."""
     poses, edges = state.poses, state.edges
-    state.tally[0].changed_from = 0
+    state.workspace[0].changed_from = 0
     for index in range(len(points)):
         pose = poses[index]
         for k in range(len(pose.point)):
@@ -87,7 +91,7 @@ def move_points(state: State, points: np.ndarray, at_once: bool) -> None:
         for k in range(len(pose.delta)):
             pose.delta[k] = 0.0
             pose.swept[k] = 0.0
-    for row in range(state.tally[0].edges):
+    for row in range(state.workspace[0].edges):
         edges[row].stale = True
         if at_once and edges[row].weight > 0:
             linearise(edges[row], poses)
@@ -96,20 +100,20 @@ def move_points(state: State, points: np.ndarray, at_once: bool) -> None:
 @entry
 def whitened_rows(state: State, pose: int) -> tuple[np.ndarray, np.ndarray]:
     """Y for a pose: the poses where it is not zero, and their blocks."""
-    poses, tally = state.poses, state.tally[0]
-    dof = len(tally.product)
-    begin(tally)
+    poses, workspace = state.poses, state.workspace[0]
+    dof = len(workspace.product)
+    begin(workspace)
     for row in range(dof):
         for column in range(dof):
-            tally.rows[row, column] = 1.0 if row == column else 0.0
-    seed(poses, tally, pose)
+            workspace.rows[row, column] = 1.0 if row == column else 0.0
+    seed(poses, workspace, pose)
     project(state)
-    count, index = 0, tally.first_visited
+    count, index = 0, workspace.first_visited
     while index != NONE:
         count += 1
         index = poses[index].slot
     indices, blocks = np.empty(count, np.int32), np.empty(count * dof * dof)
-    index = tally.first_visited
+    index = workspace.first_visited
     for place in range(count):
         indices[place] = index
         for row in range(dof):
@@ -121,11 +125,11 @@ def whitened_rows(state: State, pose: int) -> tuple[np.ndarray, np.ndarray]:
 
 @entry
 def relative_covariances(state: State, pairs: np.ndarray, out: np.ndarray) -> None:
-    tally = state.tally[0]
+    workspace = state.workspace[0]
     for place in range(len(pairs)):
         project_relative(state, pairs[place, 0], pairs[place, 1])
-        for row in range(len(tally.product)):
-            store(out[place, row], fixed_row(tally.product, row))
+        for row in range(len(workspace.product)):
+            store(out[place, row], fixed_row(workspace.product, row))
 
 
 @entry

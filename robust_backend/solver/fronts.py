@@ -130,10 +130,10 @@ def _begin_front(
 @inner
 def factor_sequence(state: State) -> None:
     """Compute the fronts of `state.sequence`."""
-    poses, edges, cliques, tally = state.poses, state.edges, state.cliques, state.tally[0]
+    poses, edges, cliques, workspace = state.poses, state.edges, state.cliques, state.workspace[0]
     fronts, members, segments = state.fronts, state.members, state.segments
     dof = len(poses[WORLD].delta)
-    tally.version += 1
+    workspace.version += 1
     for index in state.sequence:
         clique = cliques[index]
         side = _begin_front(fronts, clique, members, poses, segments)
@@ -142,12 +142,12 @@ def factor_sequence(state: State) -> None:
             edge = edges[row]
             if edge.stale:
                 linearise(edge, poses)
-            _add_edge(fronts, clique.front, side, edge, poses, ROUNDING + tally.damping)
+            _add_edge(fronts, clique.front, side, edge, poses, ROUNDING + workspace.damping)
             row = edge.next_in_clique
         child = clique.first_child
         while child != NONE:
             _add_child(fronts, clique.front, side, cliques[child], members, poses)
             child = cliques[child].next_sibling
-        eliminate(fronts, clique.front, side, dof * clique.pivots, tally)
-        tally.eliminated += clique.pivots
-        tally.work += clique.pivots + (clique.pivots + 8) * clique.size**2 / 400
+        eliminate(fronts, clique.front, side, dof * clique.pivots, workspace)
+        workspace.eliminated += clique.pivots
+        workspace.work += clique.pivots + (clique.pivots + 8) * clique.size**2 / 400

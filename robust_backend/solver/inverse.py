@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.solver.jit import Record, at, entry, leaf, wide
-from robust_backend.solver.marginals import begin, project_clique, wake
+from robust_backend.solver.marginals import begin, project_clique, touch
 from robust_backend.solver.residuals import linear_error
 from robust_backend.solver.tables import NONE, WORLD, State
 
@@ -39,8 +39,8 @@ def _list_cliques(
 def log_determinant(state: State, by_axis: np.ndarray) -> None:
     """Add the log of each pivot of the information matrix to the sum for its axis."""
     poses, cliques, members, fronts = state.poses, state.cliques, state.members, state.fronts
-    dof = len(state.tally[0].error)
-    for index in range(1, state.tally[0].factored):
+    dof = len(state.workspace[0].error)
+    for index in range(1, state.workspace[0].factored):
         clique = cliques[poses[index].clique]
         if members[clique.members] == index:
             for row in range(dof * clique.pivots):
@@ -113,15 +113,15 @@ def edge_covariances(state: State, blocks: np.ndarray, errors: np.ndarray) -> No
     Only the entries of the inverse that lie within the cliques are computed.
     """
     poses, edges, cliques, members = state.poses, state.edges, state.cliques, state.members
-    tally, fronts = state.tally[0], state.fronts
-    dof = len(tally.error)
-    order, covariances = np.empty(tally.cliques, np.int32), np.empty(tally.fronts_used)
-    for place in range(_list_cliques(poses, cliques, members, tally.factored, order)):
+    workspace, fronts = state.workspace[0], state.fronts
+    dof = len(workspace.error)
+    order, covariances = np.empty(workspace.cliques, np.int32), np.empty(workspace.fronts_used)
+    for place in range(_list_cliques(poses, cliques, members, workspace.factored, order)):
         clique = cliques[order[place]]
         if clique.parent != NONE:
             _inherit(clique, cliques[clique.parent], members, poses, covariances)
         _invert_pivots(clique, dof, fronts, covariances)
-        tally.work += clique.pivots + (clique.pivots + 1) * clique.size**2 / 50
+        workspace.work += clique.pivots + (clique.pivots + 1) * clique.size**2 / 50
         for slot in range(clique.size):
             poses[members[clique.members + slot]].slot = slot
         row = clique.first_edge
@@ -134,7 +134,7 @@ def edge_covariances(state: State, blocks: np.ndarray, errors: np.ndarray) -> No
 
 @leaf
 def _seed(pose: Record, edge: Record, end: int, coefficients: np.ndarray, stamp: int) -> None:
-    wake(pose, stamp)
+    touch(pose, stamp)
     dof = len(edge.error)
     for row in range(dof):
         for k in range(dof):
@@ -150,14 +150,14 @@ def sum_covariances(
 
     Block b is `rows[starts[b] : starts[b + 1]]`, e is a whitened error, and C its coefficients.
     """
-    poses, edges, cliques, tally = state.poses, state.edges, state.cliques, state.tally[0]
+    poses, edges, cliques, workspace = state.poses, state.edges, state.cliques, state.workspace[0]
     fronts, members, work = state.fronts, state.members, state.work
-    dof = len(tally.error)
+    dof = len(workspace.error)
     # Zero off the paths to the root. On them, one more than the children that are still to do.
-    waiting = np.zeros(tally.cliques, np.int32)
+    waiting = np.zeros(workspace.cliques, np.int32)
     for block in range(len(starts) - 1):
-        begin(tally)
-        tally.first_visited = NONE
+        begin(workspace)
+        workspace.first_visited = NONE
         for projecting in range(2):
             for place in range(starts[block], starts[block + 1]):
                 edge = edges[rows[place]]
@@ -165,7 +165,7 @@ def sum_covariances(
                     pose = poses[edge.target if end else edge.source]
                     index = wide(pose.clique)
                     if not projecting:
-                        _seed(pose, edge, end, coefficients[place], tally.clock)
+                        _seed(pose, edge, end, coefficients[place], workspace.clock)
                         child = 0
                         while index != NONE and waiting[index] == 0:
                             waiting[index] = 1 + child
@@ -173,11 +173,11 @@ def sum_covariances(
                         if index != NONE:
                             waiting[index] += child
                     while projecting and index != NONE and waiting[index] == 1:
-                        project_clique(cliques[index], fronts, members, poses, work, tally)
+                        project_clique(cliques[index], fronts, members, poses, work, workspace)
                         waiting[index] = 0
                         index = wide(cliques[index].parent)
                         if index != NONE:
                             waiting[index] -= 1
         for row in range(dof):
             for column in range(dof):
-                out[block, row, column] = tally.product[row, column]
+                out[block, row, column] = workspace.product[row, column]

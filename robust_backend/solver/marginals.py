@@ -23,17 +23,17 @@ FADED = 1e-8
 
 
 @leaf
-def begin(tally: Record) -> None:
-    tally.clock += 1
-    tally.seed_count = 0
-    for row in range(len(tally.product)):
-        tally.twist[row] = 0.0
-        for column in range(len(tally.product)):
-            tally.product[row, column] = 0.0
+def begin(workspace: Record) -> None:
+    workspace.clock += 1
+    workspace.seed_count = 0
+    for row in range(len(workspace.product)):
+        workspace.twist[row] = 0.0
+        for column in range(len(workspace.product)):
+            workspace.product[row, column] = 0.0
 
 
 @leaf
-def wake(pose: Record, stamp: int) -> None:
+def touch(pose: Record, stamp: int) -> None:
     if pose.stamp != stamp:
         pose.stamp = stamp
         for row in range(len(pose.delta)):
@@ -42,41 +42,46 @@ def wake(pose: Record, stamp: int) -> None:
 
 
 @leaf
-def seed(poses: np.ndarray, tally: Record, index: int) -> None:
-    """Add `tally.rows` to the functional's coefficients on a pose."""
+def seed(poses: np.ndarray, workspace: Record, index: int) -> None:
+    """Add `workspace.rows` to the functional's coefficients on a pose."""
     if index == WORLD:
         return
     pose = poses[index]
-    if pose.stamp != tally.clock and pose.clique != NONE:
-        tally.seeds[tally.seed_count] = pose.clique
-        tally.seed_count += 1
-    wake(pose, tally.clock)
+    if pose.stamp != workspace.clock and pose.clique != NONE:
+        workspace.seeds[workspace.seed_count] = pose.clique
+        workspace.seed_count += 1
+    touch(pose, workspace.clock)
     for row in range(len(pose.delta)):
         for column in range(len(pose.delta)):
-            pose.column[row, column] += tally.rows[row, column]
+            pose.column[row, column] += workspace.rows[row, column]
 
 
 @leaf
 def seed_carried(
-    poses: np.ndarray, tally: Record, index: int, edge: Record, transform: Components, sign: float
+    poses: np.ndarray,
+    workspace: Record,
+    index: int,
+    edge: Record,
+    transform: Components,
+    sign: float,
 ) -> None:
     """Seed a pose with an edge's whitener times the adjoint of `transform`."""
     for row in range(len(edge.error)):
         carried = group.row_times_adjoint(fixed_row(edge.whitener, row), transform)
         for column in range(len(carried)):
-            tally.rows[row, column] = sign * carried[column]
-    seed(poses, tally, index)
+            workspace.rows[row, column] = sign * carried[column]
+    seed(poses, workspace, index)
 
 
 @leaf
-def add_square(block: np.ndarray, tally: Record) -> None:
-    dof = len(tally.error)
+def add_square(block: np.ndarray, workspace: Record) -> None:
+    dof = len(workspace.error)
     for row in range(dof):
         for column in range(dof):
             total = 0.0
             for k in range(dof):
                 total += block[row, k] * block[column, k]
-            tally.product[row, column] += total
+            workspace.product[row, column] += total
 
 
 @leaf
@@ -90,20 +95,20 @@ def unwhiten_row(block: np.ndarray, row: int, values: Components, edge: Record) 
 
 
 @leaf
-def _accumulate(pose: Record, tally: Record, index: int) -> None:
+def _accumulate(pose: Record, workspace: Record, index: int) -> None:
     """A pose's block of Y is final: add its square, and list the pose."""
-    add_square(pose.column, tally)
-    pose.slot = tally.first_visited
-    tally.first_visited = index
+    add_square(pose.column, workspace)
+    pose.slot = workspace.first_visited
+    workspace.first_visited = index
 
 
 @leaf
-def _project_tail(poses: np.ndarray, edges: np.ndarray, tally: Record) -> None:
+def _project_tail(poses: np.ndarray, edges: np.ndarray, workspace: Record) -> None:
     """A dead-reckoned pose is its parent, carried over one edge, plus that edge's noise."""
-    dof = len(tally.product)
-    for index in range(tally.poses - 1, tally.factored - 1, -1):
+    dof = len(workspace.product)
+    for index in range(workspace.poses - 1, workspace.factored - 1, -1):
         pose = poses[index]
-        if pose.stamp != tally.clock or pose.parent_edge == NONE:
+        if pose.stamp != workspace.clock or pose.parent_edge == NONE:
             continue
         edge = edges[pose.parent_edge]
         parent, step = parent_of(edge, index)
@@ -112,10 +117,10 @@ def _project_tail(poses: np.ndarray, edges: np.ndarray, tally: Record) -> None:
             own = fixed_row(pose.column, row)
             carried = group.row_times_adjoint(own, back)
             for column in range(dof):
-                tally.rows[row, column] = carried[column]
+                workspace.rows[row, column] = carried[column]
             unwhiten_row(pose.column, row, own if edge.target == index else carried, edge)
-        seed(poses, tally, parent)
-        _accumulate(pose, tally, index)
+        seed(poses, workspace, parent)
+        _accumulate(pose, workspace, index)
 
 
 @leaf
@@ -125,17 +130,20 @@ def project_clique(
     members: np.ndarray,
     poses: np.ndarray,
     work: np.ndarray,
-    tally: Record,
+    workspace: Record,
 ) -> None:
-    dof = len(tally.product)
+    dof = len(workspace.product)
     side = dof * clique.size + 1
-    tally.work += 0.3 + clique.pivots * clique.size / 50
+    workspace.work += 0.3 + clique.pivots * clique.size / 50
     skipped = 0  # leading pivots with no coefficients, which stay zero
-    while skipped < clique.pivots and poses[members[clique.members + skipped]].stamp != tally.clock:
+    while (
+        skipped < clique.pivots
+        and poses[members[clique.members + skipped]].stamp != workspace.clock
+    ):
         skipped += 1
     for slot in range(skipped, clique.size):
         pose = poses[at(members[at(clique.members + slot)])]
-        wake(pose, tally.clock)
+        touch(pose, workspace.clock)
         for row in range(dof):
             for k in range(dof):
                 work[at(row * side + dof * slot + k)] = pose.column[row, k]
@@ -161,67 +169,69 @@ def project_clique(
             for k in range(dof):
                 pose.column[row, k] = work[at(row * side + dof * slot + k)]
         if slot < clique.pivots:
-            _accumulate(pose, tally, index)
+            _accumulate(pose, workspace, index)
 
 
 @leaf
-def _has_faded(clique: Record, work: np.ndarray, tally: Record) -> bool:
+def _has_faded(clique: Record, work: np.ndarray, workspace: Record) -> bool:
     """Is what a clique hands to its parent negligible? A local error's fades as it climbs."""
-    dof, faded = len(tally.product), True
+    dof, faded = len(workspace.product), True
     side = dof * clique.size + 1
     for row in range(dof):
         largest = 0.0
         for column in range(dof * clique.pivots, side - 1):
             largest = max(largest, abs(work[at(row * side + column)]))
-        tally.twist[row] = max(tally.twist[row], largest)
-        faded &= largest <= FADED * tally.twist[row]
+        workspace.twist[row] = max(workspace.twist[row], largest)
+        faded &= largest <= FADED * workspace.twist[row]
     return faded
 
 
 @inner
 def project(state: State) -> None:
-    """Leave the functional's covariance in `tally.product`.
+    """Leave the functional's covariance in `workspace.product`.
 
-    Y is left in `column` of the poses listed from `tally.first_visited` through `slot`.
+    Y is left in `column` of the poses listed from `workspace.first_visited` through `slot`.
     """
-    poses, cliques, tally = state.poses, state.cliques, state.tally[0]
+    poses, cliques, workspace = state.poses, state.cliques, state.workspace[0]
     fronts, members, work = state.fronts, state.members, state.work
-    tally.first_visited = NONE
-    _project_tail(poses, state.edges, tally)
+    workspace.first_visited = NONE
+    _project_tail(poses, state.edges, workspace)
     while True:
         lowest = NONE
-        for path in range(tally.seed_count):
-            index = tally.seeds[path]
+        for path in range(workspace.seed_count):
+            index = workspace.seeds[path]
             if index != NONE and (lowest == NONE or cliques[index].born < cliques[lowest].born):
                 lowest = index
         if lowest == NONE:
             return
-        project_clique(cliques[lowest], fronts, members, poses, work, tally)
-        faded = _has_faded(cliques[lowest], work, tally)
-        for path in range(tally.seed_count):
-            if tally.seeds[path] == lowest:
-                tally.seeds[path] = NONE if faded else cliques[lowest].parent
+        project_clique(cliques[lowest], fronts, members, poses, work, workspace)
+        faded = _has_faded(cliques[lowest], work, workspace)
+        for path in range(workspace.seed_count):
+            if workspace.seeds[path] == lowest:
+                workspace.seeds[path] = NONE if faded else cliques[lowest].parent
 
 
 @inner
 def project_relative(state: State, source: int, target: int) -> None:
     """The same for one pose as seen from another, on the target's axes."""
-    poses, tally = state.poses, state.tally[0]
-    dof = len(tally.product)
-    begin(tally)
+    poses, workspace = state.poses, state.workspace[0]
+    dof = len(workspace.product)
+    begin(workspace)
     for index, sign in ((source, -1.0), (target, 1.0)):
         back = group.between(fixed(poses[target].point), fixed(poses[index].point))
         for row in range(dof):
             for column in range(dof):
-                tally.rows[row, column] = sign * (row == column)
-            store(tally.rows[row], group.row_times_adjoint(fixed_row(tally.rows, row), back))
-        seed(poses, tally, index)
+                workspace.rows[row, column] = sign * (row == column)
+            store(
+                workspace.rows[row], group.row_times_adjoint(fixed_row(workspace.rows, row), back)
+            )
+        seed(poses, workspace, index)
     project(state)
 
 
 @leaf
-def _seed_edge(poses: np.ndarray, tally: Record, edge: Record) -> None:
-    """Make the functional an edge's whitened error, and put its present value in `tally.error`.
+def _seed_edge(poses: np.ndarray, workspace: Record, edge: Record) -> None:
+    """Make the functional an edge's whitened error, and put its present value in `workspace.error`.
 
     An edge that is in the system is taken as linearised there, so that it can be left out exactly.
     The error of one that is not may be large, and is taken as a twist.
@@ -230,14 +240,14 @@ def _seed_edge(poses: np.ndarray, tally: Record, edge: Record) -> None:
     dof = len(edge.error)
     if edge.applied == 0 and edge.form == RELATIVE:
         relative = group.between(estimate(source), estimate(target))
-        twist = group.unscrew(group.between(fixed(edge.measurement), relative))
+        twist = group.logmap(group.between(fixed(edge.measurement), relative))
         for k in range(dof):
-            tally.error[k] = dot(fixed_row(edge.whitener, k), twist)
+            workspace.error[k] = dot(fixed_row(edge.whitener, k), twist)
         here = fixed(target.point)
-        seed_carried(poses, tally, wide(edge.target), edge, group.between(here, here), 1.0)
+        seed_carried(poses, workspace, wide(edge.target), edge, group.between(here, here), 1.0)
         seed_carried(
             poses,
-            tally,
+            workspace,
             wide(edge.source),
             edge,
             group.between(here, fixed(source.point)),
@@ -247,20 +257,20 @@ def _seed_edge(poses: np.ndarray, tally: Record, edge: Record) -> None:
     if edge.applied == 0:
         linearise(edge, poses)
     for k in range(dof):
-        tally.error[k] = linear_error(edge, poses, k)
+        workspace.error[k] = linear_error(edge, poses, k)
     for end in range(2):
         for row in range(dof):
             for column in range(dof):
-                tally.rows[row, column] = edge.jacobians[end, row, column]
-        seed(poses, tally, wide(edge.target if end else edge.source))
+                workspace.rows[row, column] = edge.jacobians[end, row, column]
+        seed(poses, workspace, wide(edge.target if end else edge.source))
 
 
 @inner
 def probe(state: State, row: int) -> None:
-    """Leave an edge's whitened error in `tally.error`, and its covariance in `tally.product`."""
-    edge, tally = state.edges[row], state.tally[0]
+    """Leave an edge's whitened error in `workspace.error`, and its covariance in `product`."""
+    edge, workspace = state.edges[row], state.workspace[0]
     solve_pose(state, wide(edge.source))
     solve_pose(state, wide(edge.target))
-    begin(tally)
-    _seed_edge(state.poses, tally, edge)
+    begin(workspace)
+    _seed_edge(state.poses, workspace, edge)
     project(state)

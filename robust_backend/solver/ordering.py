@@ -188,7 +188,7 @@ def _eliminate(
 
 @leaf
 def _join(variable: Record, elements: np.ndarray, incidence: np.ndarray, new: int) -> None:
-    """Give a variable the new element in place of those that it swallowed."""
+    """Give a variable the new element in place of those that it absorbed."""
     kept = variable.start
     for place in range(variable.start, variable.start + variable.count):
         if elements[incidence[place]].parent == NONE:

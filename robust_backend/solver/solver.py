@@ -54,20 +54,20 @@ class Solver:
         self._pose_table = np.zeros(256, tables.pose_type(self.dof, self.width))
         self._edge_table = np.zeros(256, tables.edge_type(self.dof, self.width))
         self._segment_table = np.zeros(4, tables.segment_type(self.dof))
-        tally = np.zeros(1, tables.tally_type(self.dof, self.width))
-        self._tally = tally[0]
-        for name in ("doomed", "waiting", "unswept", "shifted", "free"):
-            self._tally[f"first_{name}"] = NONE
-        self._tally["poses"] = self._tally["factored"] = self._tally["unit"] = 1
-        self._tally["blas_letters"] = list(b"LN")
-        self._tally["blas_factors"] = -1.0, 1.0
+        workspace = np.zeros(1, tables.workspace_type(self.dof, self.width))
+        self._workspace = workspace[0]
+        for name in ("marked", "waiting", "unswept", "shifted", "free"):
+            self._workspace[f"first_{name}"] = NONE
+        self._workspace["poses"] = self._workspace["factored"] = self._workspace["unit"] = 1
+        self._workspace["blas_letters"] = list(b"LN")
+        self._workspace["blas_factors"] = -1.0, 1.0
         self._start_pose(WORLD, arrays.identity(dimension), NONE)
         cliques = np.zeros(64, tables.CLIQUE)
         self.state = tables.new_state(
             self._pose_table,
             self._edge_table,
             self._segment_table,
-            tally,
+            workspace,
             cliques,
             np.empty(FRONTS),
         )
@@ -77,36 +77,36 @@ class Solver:
 
     @property
     def poses(self) -> np.ndarray:
-        return self._readable[0][: self._tally["poses"]]
+        return self._readable[0][: self._workspace["poses"]]
 
     @property
     def edges(self) -> np.ndarray:
-        return self._readable[1][: self._tally["edges"]]
+        return self._readable[1][: self._workspace["edges"]]
 
     @property
     def segments(self) -> np.ndarray:
-        return self._readable[2][: self._tally["segments"]]
+        return self._readable[2][: self._workspace["segments"]]
 
     @property
     def _poses(self) -> np.ndarray:
-        return self._pose_table[: self._tally["poses"]]
+        return self._pose_table[: self._workspace["poses"]]
 
     @property
     def _edges(self) -> np.ndarray:
-        return self._edge_table[: self._tally["edges"]]
+        return self._edge_table[: self._workspace["edges"]]
 
     @property
     def _segments(self) -> np.ndarray:
-        return self._segment_table[: self._tally["segments"]]
+        return self._segment_table[: self._workspace["segments"]]
 
     @property
     def pose_count(self) -> int:
         """With the world."""
-        return int(self._tally["poses"])
+        return int(self._workspace["poses"])
 
     @property
     def edge_count(self) -> int:
-        return int(self._tally["edges"])
+        return int(self._workspace["edges"])
 
     @property
     def room(self) -> tuple[int, int]:
@@ -116,12 +116,12 @@ class Solver:
     @property
     def work(self) -> float:
         """All that it has done, in eliminations of a pose."""
-        return float(self._tally["work"])
+        return float(self._workspace["work"])
 
     @property
     def version(self) -> int:
         """Counts factorisations."""
-        return int(self._tally["version"])
+        return int(self._workspace["version"])
 
     def reserve(self, poses: int, edges: int, segments: int = 0) -> None:
         """Make room for this many rows in all."""
@@ -149,28 +149,28 @@ class Solver:
             "parent_edge": parent_edges,
             "segment": self._poses["segment"][kept],
         }
-        new._fill(poses, {name: edges[name] for name in _EDGE_INPUTS}, segments, self._tally)
+        new._fill(poses, {name: edges[name] for name in _EDGE_INPUTS}, segments, self._workspace)
         return new
 
     def __getstate__(self) -> tuple:
         """Without the factorisation, which is far larger and soon made again."""
         poses = {name: self._poses[name].copy() for name in ("point", "parent_edge", "segment")}
         edges = {name: self._edges[name].copy() for name in _EDGE_INPUTS}
-        counters = {name: float(self._tally[name]) for name in _COUNTERS}
+        counters = {name: float(self._workspace[name]) for name in _COUNTERS}
         return self.dimension, poses, edges, self._segments, counters
 
     def __setstate__(self, state: tuple) -> None:
         Solver.__init__(self, state[0])
         self._fill(*state[1:])
         self.factorise()
-        self._tally["work"] = state[-1]["work"]
+        self._workspace["work"] = state[-1]["work"]
 
     def _fill(self, poses: Columns, edges: Columns, segments: np.ndarray, counters: Any) -> None:
         counts = len(poses["point"]), len(edges["weight"]), len(segments)
         self.reserve(*counts)
-        self._tally["poses"], self._tally["edges"], self._tally["segments"] = counts
+        self._workspace["poses"], self._workspace["edges"], self._workspace["segments"] = counts
         for name in _COUNTERS:
-            self._tally[name] = counters[name]
+            self._workspace[name] = counters[name]
         for table, columns in ((self._poses, poses), (self._edges, edges)):
             for name, column in columns.items():
                 table[name] = column
@@ -191,25 +191,25 @@ class Solver:
 
     def add_segment(self, point: np.ndarray) -> int:
         """Add a pose that hangs from nothing and is held where it is. Returns its row."""
-        index, segment = int(self._tally["poses"]), int(self._tally["segments"])
+        index, segment = int(self._workspace["poses"]), int(self._workspace["segments"])
         self.reserve(index + 1, 0, segment + 1)
         self._start_pose(index, point, segment)
         self._segment_table[segment] = RIGID * np.eye(self.dof), index, segment, 0
-        self._tally["poses"] += 1
-        self._tally["segments"] += 1
+        self._workspace["poses"] += 1
+        self._workspace["segments"] += 1
         return index
 
     def hold(self, segment: int, information: np.ndarray) -> None:
         """Change how firmly a segment's first pose is held."""
         record = self._segments[segment]
         record["hold"] = information
-        entries.doom_poses(self.state, np.array([record["root"]], np.int64))
+        entries.mark_poses(self.state, np.array([record["root"]], np.int64))
 
     def move_rows(self, rows: np.ndarray, transform: np.ndarray) -> None:
         """Move some poses rigidly. The edges among them stay linearised."""
         points = self._poses["point"]
         points[rows] = arrays.compose(transform, points[rows])
-        self._tally["changed_from"] = rows.min(initial=self._tally["changed_from"])
+        self._workspace["changed_from"] = rows.min(initial=self._workspace["changed_from"])
 
     def set_weights(self, rows: np.ndarray, weights: np.ndarray | float) -> None:
         rows = np.array(rows, np.int64)
@@ -246,7 +246,7 @@ class Solver:
 
     def relinearise(self) -> None:
         """Have the next update linearise and eliminate everything."""
-        self._edges["stale"], self._tally["changed_from"] = True, 0
+        self._edges["stale"], self._workspace["changed_from"] = True, 0
         self.invalidate()
 
     def save(self) -> Saved:
@@ -272,7 +272,7 @@ class Solver:
     def invalidate(self) -> None:
         """Have the next update eliminate everything, in the best order for the whole."""
         self._poses["recent"] = 0
-        entries.doom_poses(self.state, np.arange(1, self._tally["factored"]))
+        entries.mark_poses(self.state, np.arange(1, self._workspace["factored"]))
 
     def factorise(self, reorder: bool = True, damping: float = 0.0) -> float:
         """Solve the whole linear system, and return the largest delta.
@@ -281,9 +281,9 @@ class Solver:
         """
         if reorder:
             self.invalidate()
-        self._tally["damping"] = damping
+        self._workspace["damping"] = damping
         largest = iterate(self.state, 0, reorder)
-        self._tally["damping"] = 0.0
+        self._workspace["damping"] = 0.0
         return largest
 
     def stay(self, points: np.ndarray) -> None:
@@ -321,7 +321,7 @@ class Solver:
 
     def estimates(self) -> np.ndarray:
         """Every pose, the world first."""
-        out = np.empty((self._tally["poses"], self.width))
+        out = np.empty((self._workspace["poses"], self.width))
         entries.read_poses(self.state, 0, len(out), out)
         return out
 
@@ -333,14 +333,17 @@ class Solver:
         The deltas must be current, as `factorise` and `estimates` leave them. `errors` takes the
         residuals.
         """
-        trial, chi2 = np.empty((self._tally["poses"], self.width)), np.empty(self._tally["edges"])
+        trial, chi2 = (
+            np.empty((self._workspace["poses"], self.width)),
+            np.empty(self._workspace["edges"]),
+        )
         errors = np.empty((0, self.dof)) if errors is None else errors
         entries.evaluate(self.state, step, trial, chi2, errors)
         return trial, chi2
 
     def dead_reckoning(self) -> np.ndarray:
         """Every pose by odometry alone, from the present start of its segment."""
-        out = np.empty((self._tally["poses"], self.width))
+        out = np.empty((self._workspace["poses"], self.width))
         entries.dead_reckon(self.state, out, self.width)
         return out
 
@@ -359,7 +362,7 @@ class Solver:
 
         Both are zero for an edge with no weight.
         """
-        count, dof = int(self._tally["edges"]), self.dof
+        count, dof = int(self._workspace["edges"]), self.dof
         blocks, errors = np.zeros((count, dof, dof)), np.zeros((count, dof))
         inverse.edge_covariances(self.state, blocks, errors)
         return blocks, errors
@@ -384,7 +387,7 @@ class Solver:
         dof = self.dof
         parts = [entries.whitened_rows(self.state, int(index)) for index in indices]
         if len(indices) == 1:
-            return self._tally["product"].copy()
+            return self._workspace["product"].copy()
         visited, columns = np.unique(
             np.concatenate([part[0] for part in parts]), return_inverse=True
         )

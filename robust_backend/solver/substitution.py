@@ -47,7 +47,7 @@ def solve_clique(
 @inner
 def solve_path(state: State, index: int) -> None:
     """Bring a clique up to date, and its ancestors first."""
-    cliques, version = state.cliques, state.tally[0].version
+    cliques, version = state.cliques, state.workspace[0].version
     if index == NONE or cliques[index].solved == version:
         return
     fronts, members, poses, work = state.fronts, state.members, state.poses, state.work

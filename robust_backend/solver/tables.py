@@ -90,9 +90,9 @@ CLIQUE = np.dtype(
         ("first_child", "i4"),
         ("next_sibling", "i4"),
         ("first_edge", "i4"),
-        ("next_listed", "i4"),  # among the doomed or the free
+        ("next_listed", "i4"),  # among the marked or the free
         ("toward", "i4"),  # scratch: the next step down a path
-        ("doomed", "?"),
+        ("marked", "?"),
         ("unswept", "?"),
     ],
     align=True,
@@ -113,7 +113,7 @@ def segment_type(dof: int) -> np.dtype:
 
 
 @cache
-def tally_type(dof: int, width: int) -> np.dtype:
+def workspace_type(dof: int, width: int) -> np.dtype:
     return np.dtype(
         [
             ("poses", "i8"),
@@ -128,7 +128,7 @@ def tally_type(dof: int, width: int) -> np.dtype:
             ("since_sweep", "i8"),
             ("eliminated", "i8"),  # poses eliminated so far, over all factorisations
             ("work", "f8"),  # of all factorisations and queries, in eliminations of a chain's pose
-            ("first_doomed", "i8"),
+            ("first_marked", "i8"),
             ("first_waiting", "i8"),
             ("first_unswept", "i8"),
             # These two tell an index of the poses what has changed since it last looked.
@@ -168,7 +168,7 @@ class State(structref.StructRefProxy):
     poses: np.ndarray
     edges: np.ndarray
     segments: np.ndarray
-    tally: np.ndarray
+    workspace: np.ndarray
     cliques: np.ndarray
     members: np.ndarray
     fronts: np.ndarray
@@ -180,9 +180,11 @@ structref.define_proxy(State, StateType, list(State.__annotations__))
 
 
 @entry
-def new_state(poses: Any, edges: Any, segments: Any, tally: Any, cliques: Any, fronts: Any) -> Any:
+def new_state(
+    poses: Any, edges: Any, segments: Any, workspace: Any, cliques: Any, fronts: Any
+) -> Any:
     members, sequence, work = np.empty(64, np.int32), np.empty(0, np.int32), np.empty(64)
-    tables = poses, edges, segments, tally, cliques, members, fronts, sequence, work
+    tables = poses, edges, segments, workspace, cliques, members, fronts, sequence, work
     return State(*tables)  # type: ignore[call-arg]
 
 

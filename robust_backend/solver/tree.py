@@ -16,59 +16,64 @@ WORTH_DISSECTING = 256, 30.0
 
 
 @leaf
-def doom(cliques: np.ndarray, tally: Record, index: int) -> None:
+def mark_path(cliques: np.ndarray, workspace: Record, index: int) -> None:
     """Mark a clique and its ancestors for re-elimination."""
-    while index != NONE and not cliques[index].doomed:
+    while index != NONE and not cliques[index].marked:
         clique = cliques[index]
-        clique.doomed = True
-        clique.next_listed = tally.first_doomed
-        tally.first_doomed = index
+        clique.marked = True
+        clique.next_listed = workspace.first_marked
+        workspace.first_marked = index
         index = clique.parent
 
 
 @leaf
-def _anticipate(poses: np.ndarray, cliques: np.ndarray, tally: Record, index: int) -> None:
+def _anticipate(poses: np.ndarray, cliques: np.ndarray, workspace: Record, index: int) -> None:
     """In a run of closures, bring the poses that the next ones will reach to the root.
 
     Those then touch only a small clique. This pays in proportion to the width of the fronts.
     """
-    stride = index - tally.revisited
+    stride = index - workspace.revisited
     if stride == 0:
         return
-    tally.revisited = index
-    tally.run_length = tally.run_length + 1 if abs(stride) <= 2 else 0
+    workspace.revisited = index
+    workspace.run_length = workspace.run_length + 1 if abs(stride) <= 2 else 0
     pose = poses[index]
-    if pose.recent > tally.version:
-        pose.recent = tally.version + 2
+    if pose.recent > workspace.version:
+        pose.recent = workspace.version + 2
         return
-    reach = int(min(0.25 * tally.widest, tally.run_length))
+    reach = int(min(0.25 * workspace.widest, workspace.run_length))
     for step in range(reach + 1):
-        neighbour = min(max(index + (step if stride > 0 else -step), 1), tally.poses - 1)
-        poses[neighbour].recent = tally.version + 2 + 2 * step
-        doom(cliques, tally, wide(poses[neighbour].clique))
+        neighbour = min(max(index + (step if stride > 0 else -step), 1), workspace.poses - 1)
+        poses[neighbour].recent = workspace.version + 2 + 2 * step
+        mark_path(cliques, workspace, wide(poses[neighbour].clique))
 
 
 @inner
 def set_weight(state: State, row: int, weight: float) -> None:
     """Add, reweight or, at 0, drop an edge. It takes effect at the next factorisation."""
-    poses, cliques, tally, edge = state.poses, state.cliques, state.tally[0], state.edges[row]
+    poses, cliques, workspace, edge = (
+        state.poses,
+        state.cliques,
+        state.workspace[0],
+        state.edges[row],
+    )
     edge.weight = weight
     if edge.clique != NONE:
-        doom(cliques, tally, wide(edge.clique))
+        mark_path(cliques, workspace, wide(edge.clique))
     elif weight > 0 and not edge.waiting:
         edge.waiting = True
         edge.stale = True
-        edge.next_in_clique = tally.first_waiting
-        tally.first_waiting = row
+        edge.next_in_clique = workspace.first_waiting
+        workspace.first_waiting = row
         for end in range(1 if edge.source == WORLD else 0, 2):
             pose = poses[edge.target if end else edge.source]
-            doom(cliques, tally, wide(pose.clique))
+            mark_path(cliques, workspace, wide(pose.clique))
             if not edge.linked:
                 edge.next_end[end] = pose.first_end
                 pose.first_end = 2 * row + end
         edge.linked = True
         if edge.source != WORLD and abs(edge.source - edge.target) > NEWEST:
-            _anticipate(poses, cliques, tally, wide(min(edge.source, edge.target)))
+            _anticipate(poses, cliques, workspace, wide(min(edge.source, edge.target)))
 
 
 @leaf
@@ -82,20 +87,20 @@ def _capacity(size: int) -> tuple[int, int]:
 
 
 @leaf
-def _place(elements: np.ndarray, cliques: np.ndarray, tally: Record) -> tuple[int, int, int]:
+def _place(elements: np.ndarray, cliques: np.ndarray, workspace: Record) -> tuple[int, int, int]:
     """Name a clique for each new element, a free one if it can.
 
     Returns the cliques, members and front entries that the pools must hold, with the rest added.
     """
-    dof = len(tally.product)
-    count, members, fronts = tally.cliques, tally.members_used, tally.fronts_used
+    dof = len(workspace.product)
+    count, members, fronts = workspace.cliques, workspace.members_used, workspace.fronts_used
     for element in elements:
         element.name = NONE
         if element.pivots > 0:
             size_class, capacity = _capacity(element.pivots + element.size)
-            element.name = tally.first_free[size_class]
+            element.name = workspace.first_free[size_class]
             if element.name != NONE:
-                tally.first_free[size_class] = cliques[element.name].next_listed
+                workspace.first_free[size_class] = cliques[element.name].next_listed
                 continue
             element.name = count
             count += 1
@@ -105,29 +110,29 @@ def _place(elements: np.ndarray, cliques: np.ndarray, tally: Record) -> tuple[in
 
 
 @leaf
-def _empty_pools(tally: Record) -> None:
+def _empty_pools(workspace: Record) -> None:
     """When no clique is left. Free storage serves only its own size, so it would else pile up."""
-    tally.cliques = tally.members_used = tally.fronts_used = 0
-    for size_class in range(len(tally.first_free)):
-        tally.first_free[size_class] = NONE
+    workspace.cliques = workspace.members_used = workspace.fronts_used = 0
+    for size_class in range(len(workspace.first_free)):
+        workspace.first_free[size_class] = NONE
 
 
 @leaf
-def _allocate(clique: Record, size: int, tally: Record) -> None:
+def _allocate(clique: Record, size: int, workspace: Record) -> None:
     """Give a new clique storage of its own."""
     clique.size_class, capacity = _capacity(size)
-    clique.members = tally.members_used
-    clique.front = tally.fronts_used
-    tally.members_used += capacity
-    tally.fronts_used += (len(tally.product) * capacity + 1) ** 2
-    tally.cliques += 1
+    clique.members = workspace.members_used
+    clique.front = workspace.fronts_used
+    workspace.members_used += capacity
+    workspace.fronts_used += (len(workspace.product) * capacity + 1) ** 2
+    workspace.cliques += 1
 
 
 @leaf
-def _measure_top(cliques: np.ndarray, edges: np.ndarray, tally: Record) -> tuple[int, int, int]:
+def _measure_top(cliques: np.ndarray, edges: np.ndarray, workspace: Record) -> tuple[int, int, int]:
     """Upper bounds on the top's poses, elements and members of elements."""
-    poses, elements, members = tally.poses - tally.factored, 0, 0
-    index, row = tally.first_doomed, tally.first_waiting
+    poses, elements, members = workspace.poses - workspace.factored, 0, 0
+    index, row = workspace.first_marked, workspace.first_waiting
     while True:
         while row != NONE:
             elements += 1
@@ -147,16 +152,20 @@ def _measure_top(cliques: np.ndarray, edges: np.ndarray, tally: Record) -> tuple
 
 @leaf
 def _list_poses(
-    variables: np.ndarray, poses: np.ndarray, cliques: np.ndarray, pool: np.ndarray, tally: Record
+    variables: np.ndarray,
+    poses: np.ndarray,
+    cliques: np.ndarray,
+    pool: np.ndarray,
+    workspace: Record,
 ) -> None:
-    count, index = 0, tally.first_doomed
+    count, index = 0, workspace.first_marked
     while index != NONE:
         clique = cliques[index]
         for place in range(clique.members, clique.members + clique.pivots):
             variables[count].pose = pool[place]
             count += 1
         index = clique.next_listed
-    for name in range(tally.factored, tally.poses):
+    for name in range(workspace.factored, workspace.poses):
         variables[count].pose = name
         count += 1
     for slot in range(count):
@@ -164,10 +173,13 @@ def _list_poses(
 
 
 @leaf
-def _put_newest_last(variables: np.ndarray, poses: np.ndarray, tally: Record, level: int) -> None:
+def _put_newest_last(
+    variables: np.ndarray, poses: np.ndarray, workspace: Record, level: int
+) -> None:
     for variable in variables:
         newest = (
-            variable.pose >= tally.poses - NEWEST or poses[variable.pose].recent > tally.version
+            variable.pose >= workspace.poses - NEWEST
+            or poses[variable.pose].recent > workspace.version
         )
         variable.level = level * newest
 
@@ -191,11 +203,11 @@ def _order_top(
     used: int,
 ) -> tuple[int, np.ndarray]:
     """By minimum degree, or within a nested dissection if that is cheaper."""
-    poses, tally, count = state.poses, state.tally[0], (len(variables) - 2) // 3
+    poses, workspace, count = state.poses, state.workspace[0], (len(variables) - 2) // 3
     total, plain = given, 0.0
     for attempt in range(3):
         highest = wide(LEVELS + 1 if attempt == 1 else 1)
-        _put_newest_last(variables[:count], poses, tally, highest)
+        _put_newest_last(variables[:count], poses, workspace, highest)
         if attempt == 1:
             dissect(variables[:count], elements[:given], members, used)
         total, members = order(variables, count, elements, given, members, used, highest)
@@ -235,30 +247,30 @@ def _list_edges(
 
 @inner
 def _dismantle(state: State, elements: np.ndarray, members: np.ndarray) -> tuple[int, int, int]:
-    """Free the doomed cliques, and list what they held: edges first, then surviving children.
+    """Free the marked cliques, and list what they held: edges first, then surviving children.
 
     Returns the number of edges, of elements and of members.
     """
-    poses, edges, cliques, pool, tally = (
+    poses, edges, cliques, pool, workspace = (
         state.poses,
         state.edges,
         state.cliques,
         state.members,
-        state.tally[0],
+        state.workspace[0],
     )
-    edge_count = _list_edges(elements, members, wide(0), tally.first_waiting, edges, poses)
-    index = tally.first_doomed
+    edge_count = _list_edges(elements, members, wide(0), workspace.first_waiting, edges, poses)
+    index = workspace.first_marked
     while index != NONE:
         first = wide(cliques[index].first_edge)
         edge_count = _list_edges(elements, members, edge_count, first, edges, poses)
         index = cliques[index].next_listed
-    count, used, index = edge_count, 2 * edge_count, tally.first_doomed
+    count, used, index = edge_count, 2 * edge_count, workspace.first_marked
     while index != NONE:
         clique = cliques[index]
         name = clique.first_child
         while name != NONE:
             child = cliques[name]
-            if not child.doomed:
+            if not child.marked:
                 element = elements[count]
                 element.name = name
                 element.start = used
@@ -269,11 +281,11 @@ def _dismantle(state: State, elements: np.ndarray, members: np.ndarray) -> tuple
                 count += 1
             name = child.next_sibling
         following = clique.next_listed
-        clique.next_listed = tally.first_free[clique.size_class]
-        tally.first_free[clique.size_class] = index
+        clique.next_listed = workspace.first_free[clique.size_class]
+        workspace.first_free[clique.size_class] = index
         index = following
-    tally.first_doomed = NONE
-    tally.first_waiting = NONE
+    workspace.first_marked = NONE
+    workspace.first_waiting = NONE
     return edge_count, count, used
 
 
@@ -293,7 +305,7 @@ def _fill(
     clique.first_child = NONE
     clique.first_edge = NONE
     clique.solved = NONE
-    clique.doomed = False
+    clique.marked = False
     clique.unswept = True
     for slot in range(clique.size):
         name = variables[members[element.start - element.pivots + slot]].pose
@@ -304,15 +316,15 @@ def _fill(
 
 @leaf
 def _link(elements: np.ndarray, edge_count: int, edges: np.ndarray, cliques: np.ndarray) -> None:
-    """Hang each edge and clique on the clique that swallowed its element."""
+    """Hang each edge and clique on the clique that absorbed its element."""
     for place in range(len(elements)):
         element = elements[place]
         if element.parent == NONE or element.name == NONE:
             continue
-        heir = elements[element.parent]
-        while heir.name == NONE:
-            heir = elements[heir.parent]
-        owner = heir.name
+        ancestor = elements[element.parent]
+        while ancestor.name == NONE:
+            ancestor = elements[ancestor.parent]
+        owner = ancestor.name
         parent = cliques[owner]
         if place < edge_count:
             edge = edges[element.name]
@@ -328,42 +340,42 @@ def _link(elements: np.ndarray, edge_count: int, edges: np.ndarray, cliques: np.
 
 @inner
 def rebuild_top(state: State) -> None:
-    """Order the doomed cliques' poses and the tail afresh, and leave the new `state.sequence`."""
-    poses, edges, pool, tally = state.poses, state.edges, state.members, state.tally[0]
-    count, most_elements, most_members = _measure_top(state.cliques, edges, tally)
+    """Order the marked cliques' poses and the tail afresh, and leave the new `state.sequence`."""
+    poses, edges, pool, workspace = state.poses, state.edges, state.members, state.workspace[0]
+    count, most_elements, most_members = _measure_top(state.cliques, edges, workspace)
     variables = np.empty(3 * count + 2, VARIABLE)
     elements = np.empty(most_elements + count, ELEMENT)
     members = np.empty(most_members + 8 * count, np.int32)
-    _list_poses(variables, poses, state.cliques, pool, tally)
-    tally.factored = tally.poses
+    _list_poses(variables, poses, state.cliques, pool, workspace)
+    workspace.factored = workspace.poses
     edge_count, given, used = _dismantle(state, elements, members)
-    if count == tally.poses - 1:
-        _empty_pools(tally)
+    if count == workspace.poses - 1:
+        _empty_pools(workspace)
     total, members = _order_top(state, variables, elements, given, members, used)
-    clique_count, member_count, entries = _place(elements[given:total], state.cliques, tally)
-    cliques = state.cliques = enlarged(state.cliques, tally.cliques, clique_count)
-    pool = state.members = enlarged(pool, tally.members_used, member_count)
-    state.fronts = enlarged(state.fronts, tally.fronts_used, entries)
+    clique_count, member_count, entries = _place(elements[given:total], state.cliques, workspace)
+    cliques = state.cliques = enlarged(state.cliques, workspace.cliques, clique_count)
+    pool = state.members = enlarged(pool, workspace.members_used, member_count)
+    state.fronts = enlarged(state.fronts, workspace.fronts_used, entries)
     sequence, length = np.empty(total - given, np.int32), 0
-    tally.widest *= 0.99
+    workspace.widest *= 0.99
     for place in range(given, total):
         if elements[place].name == NONE:
             continue
         sequence[length] = elements[place].name
         length += 1
         clique = cliques[elements[place].name]
-        if elements[place].name == tally.cliques:
-            _allocate(clique, elements[place].pivots + elements[place].size, tally)
+        if elements[place].name == workspace.cliques:
+            _allocate(clique, elements[place].pivots + elements[place].size, workspace)
         _fill(clique, elements[place], members, variables, pool, poses)
-        tally.clock += 1
-        clique.born = tally.clock
-        tally.widest = max(tally.widest, clique.size)
+        workspace.clock += 1
+        clique.born = workspace.clock
+        workspace.widest = max(workspace.widest, clique.size)
         first = poses[pool[clique.members]]
         if clique.size == clique.pivots and not first.unswept:
             first.unswept = True
-            first.next_unswept = tally.first_unswept
-            tally.first_unswept = pool[clique.members]
+            first.next_unswept = workspace.first_unswept
+            workspace.first_unswept = pool[clique.members]
     _link(elements[:total], edge_count, edges, cliques)
     state.sequence = sequence[:length]
-    dof = len(tally.product)
-    state.work = enlarged(state.work, wide(0), dof * (dof * int(tally.widest) + 1))
+    dof = len(workspace.product)
+    state.work = enlarged(state.work, wide(0), dof * (dof * int(workspace.widest) + 1))

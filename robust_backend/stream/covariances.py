@@ -13,7 +13,7 @@ from robust_backend.geometry.conventions import (
     repair,
     to_upper_triangle,
 )
-from robust_backend.stream.poses import Pose
+from robust_backend.geometry.poses import Pose
 from robust_backend.stream.tally import Tally
 
 HUGE_VARIANCE = 9999.0

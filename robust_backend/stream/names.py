@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from robust_backend.errors import InputError
 from robust_backend.graph import ROBOT_SHIFT
-from robust_backend.stream.poses import SECOND, format_stamp
+from robust_backend.stream.fields import SECOND, format_stamp
 
 LOCAL_MASK = (1 << ROBOT_SHIFT) - 1
 

@@ -5,18 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.geometry import between, inverse
+from robust_backend.geometry.arrays import carried
 from robust_backend.geometry.conventions import to_parent_axes
-from robust_backend.stream.continuity import Sample
+from robust_backend.geometry.poses import IDENTITY, Pose, angle, distance, flattened, is_level
 from robust_backend.stream.covariances import relative_covariance
-from robust_backend.stream.poses import (
-    IDENTITY,
-    Pose,
-    angle,
-    carried,
-    distance,
-    flattened,
-    is_level,
-)
+from robust_backend.stream.intake.continuity import Sample
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.tally import Tally
 

@@ -17,22 +17,23 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from robust_backend.config import Config
-from robust_backend.stream import diagnostics, records
-from robust_backend.stream.answers import Search
-from robust_backend.stream.checkpoints import Keep, Resumption
-from robust_backend.stream.condensed import CondensedLog
-from robust_backend.stream.correction import Corrected, Corrector
-from robust_backend.stream.intake import Intake
-from robust_backend.stream.jumps import Jumps
-from robust_backend.stream.ledger import Ledger
-from robust_backend.stream.mountings import Mountings
-from robust_backend.stream.poses import SECOND, format_stamp, read_stamp
-from robust_backend.stream.questions import Questions
-from robust_backend.stream.records import Record
+from robust_backend.stream.fields import SECOND, format_stamp, read_stamp
+from robust_backend.stream.intake.jumps import Jumps
+from robust_backend.stream.intake.mountings import Mountings
+from robust_backend.stream.intake.questions import Questions
+from robust_backend.stream.intake.router import Intake
+from robust_backend.stream.log import records
+from robust_backend.stream.log.checkpoints import Keep, Resumption
+from robust_backend.stream.log.condensed import CondensedLog
+from robust_backend.stream.log.ledger import Ledger
+from robust_backend.stream.log.records import Record
+from robust_backend.stream.outputs import diagnostics
+from robust_backend.stream.outputs.correction import Corrected, Corrector
 from robust_backend.stream.settings import StreamConfig
-from robust_backend.stream.solution import Solution
-from robust_backend.stream.solving import NewGraph, Request, Resumed, Save, Solver, State
-from robust_backend.stream.status import OK, Status
+from robust_backend.stream.solving.answers import CandidateQuery
+from robust_backend.stream.solving.jobs import JobQueue, LiveState, NewGraph, Request, Resumed, Save
+from robust_backend.stream.solving.solution import Solution
+from robust_backend.stream.status import OK, Diagnostic
 from robust_backend.stream.tally import Log, Tally, no_log
 from robust_backend.stream.topics import QUERY, input_topic
 
@@ -64,7 +65,7 @@ class Journal(Protocol):
     def rotate(self) -> Future[Path | None]:
         """Set the records so far aside, and say where. Later ones begin a new graph."""
 
-    def status(self) -> Status:
+    def status(self) -> Diagnostic:
         """For the diagnostics."""
 
     def close(self) -> None:
@@ -97,7 +98,7 @@ class Pipeline:
     ) -> None:
         self.settings = settings
         self.tally = Tally(log or no_log)
-        self.solver = Solver(settings, config, self.tally, on_graph_end)
+        self.solver = JobQueue(settings, config, self.tally, on_graph_end)
         self.received: Counter[str] = Counter()
         self.candidate_reach: Callable[[], float] = lambda: 0.0  # 0 while nobody wants candidates
         self._questions = Questions()
@@ -157,7 +158,7 @@ class Pipeline:
             anchor = anchor._replace(covariance=anchor.covariance + np.diag(doubted))
         return self._correctors[robot].correct(anchor, noise_factor)
 
-    def diagnostics(self) -> list[Status]:
+    def diagnostics(self) -> list[Diagnostic]:
         """The health of the input, the solver, the noise, the map and the database."""
         ledger, solver, state = self.intake.ledger, self.solver, self._state()
         names = self.settings.robots or ("robot",)
@@ -172,7 +173,7 @@ class Pipeline:
             diagnostics.localisation_status(names, state.troubles)
             if self.settings.localize
             else diagnostics.map_status(ledger, state.health, adrift, state.doubts),
-            self._journal.status() if self._journal else Status(OK, "database", "off", {}),
+            self._journal.status() if self._journal else Diagnostic(OK, "database", "off", {}),
         ]
 
     def configure(self, config: Config) -> None:
@@ -327,7 +328,7 @@ class Pipeline:
         for record in batch:
             if isinstance(record, records.Keyframe) and (reach := self.candidate_reach()):
                 stamp = ledger.tracks[record.robot].clock.reading(record.stamp)
-                self.solver.submit([Search(record, stamp, reach)])
+                self.solver.submit([CandidateQuery(record, stamp, reach)])
         self.retry_queries()
         self._save_if_due()
 
@@ -346,7 +347,9 @@ class Pipeline:
         self.solver.submit([request])
         return request.future
 
-    def _state(self) -> State:
+    def _state(self) -> LiveState:
         """The solver's state, unless that is still of an earlier graph."""
         state = self.solver.state
-        return state if state.graph_number == self._graph_number else State(self._graph_number, {})
+        return (
+            state if state.graph_number == self._graph_number else LiveState(self._graph_number, {})
+        )

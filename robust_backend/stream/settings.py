@@ -9,8 +9,16 @@ from numbers import Real
 
 from robust_backend.config import Settings, setting
 from robust_backend.errors import InputError
-from robust_backend.stream.topics import GRAPH_TYPES
 
+# For each `graph_type`, the message type of each of its inputs.
+GRAPH_TYPES = {
+    "pose_graph_tools": {"graph": "pose_graph_tools_msgs/msg/PoseGraph"},
+    "rtabmap": {"graph": "rtabmap_msgs/msg/MapGraph"},
+    "slam_toolbox": {
+        "graph": "slam_toolbox/msg/PoseGraph",
+        "graph_event": "slam_toolbox/msg/NewNodeEvent",
+    },
+}
 MAX_ROBOTS = 256
 _ROBOT_NAME = re.compile(r"[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 

@@ -7,7 +7,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 
-from robust_backend.stream.status import WARN, Status
+from robust_backend.stream.status import WARN, Diagnostic
 
 Log = Callable[[str, str], None]
 """Takes a level (`info`, `warning` or `error`) and a line of text."""
@@ -26,7 +26,7 @@ class Tally:
     def __init__(self, log: Log) -> None:
         self.log = log
         self.counts: Counter[str] = Counter()
-        self.events: deque[Status] = deque(maxlen=EVENT_LIMIT)
+        self.events: deque[Diagnostic] = deque(maxlen=EVENT_LIMIT)
         self._logged: dict[str, float] = {}
         self._latest = (-math.inf, "")
 
@@ -48,7 +48,7 @@ class Tally:
         self.count(f"{role} refused: {cause}", f"{name}: {detail}" if detail else name)
         reason = f"{cause}: {detail}" if detail else cause
         values = {"from": parent[:80], "to": child[:80], "status": "invalid", "reason": reason}
-        self.events.append(Status(WARN, name, f"invalid: {reason}", values))
+        self.events.append(Diagnostic(WARN, name, f"invalid: {reason}", values))
 
     def trouble(self) -> str | None:
         """The latest warning or error, if it is recent."""

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from robust_backend.stream.settings import StreamConfig
+from robust_backend.stream.settings import GRAPH_TYPES, StreamConfig
 
 ODOMETRY_TYPE = "nav_msgs/msg/Odometry"
 TRANSFORMS_TYPE = "tf2_msgs/msg/TFMessage"
@@ -16,14 +15,6 @@ REFERENCE_TYPES = {
     "pose_prior": "geometry_msgs/msg/PoseWithCovarianceStamped",
 }
 GRAPH_ROLES = ("graph", "graph_event")
-GRAPH_TYPES = {
-    "pose_graph_tools": {"graph": "pose_graph_tools_msgs/msg/PoseGraph"},
-    "rtabmap": {"graph": "rtabmap_msgs/msg/MapGraph"},
-    "slam_toolbox": {
-        "graph": "slam_toolbox/msg/PoseGraph",
-        "graph_event": "slam_toolbox/msg/NewNodeEvent",
-    },
-}
 
 
 class Input(NamedTuple):

@@ -15,7 +15,7 @@ import pytest
 from robust_backend import Config, read_graph, solve, write_graph
 from robust_backend.cli import progress
 from robust_backend.cli.main import main
-from robust_backend.formats.database import solve_database
+from robust_backend.formats.database.journals import solve_database
 from robust_backend.formats.trajectories import write_tum
 from robust_backend.simulation import Scenario, copied_links, scattered, simulate
 

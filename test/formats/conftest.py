@@ -3,7 +3,8 @@
 import pytest
 
 from robust_backend import read_graph
-from robust_backend.formats import graph_records, text
+from robust_backend.formats import text
+from robust_backend.formats.graphs import records as graph_records
 
 
 @pytest.fixture(params=["small", "large"])

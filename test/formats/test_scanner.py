@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robust_backend.formats.scanner import scan
+from robust_backend.formats.graphs.scanner import scan
 
 
 def test_the_scanner_gives_exactly_what_float_gives():

@@ -36,9 +36,9 @@ def test_log_undoes_exp(tangents):
     assert arrays.log(arrays.exp(tangents)) == pytest.approx(tangents, abs=1e-9)
 
 
-def test_unscrew_undoes_screw(tangents):
+def test_logmap_undoes_expmap(tangents):
     for twist in tangents[0]:
-        assert group.unscrew(group.screw(twist)) == pytest.approx(twist, abs=1e-8)
+        assert group.logmap(group.expmap(twist)) == pytest.approx(twist, abs=1e-8)
 
 
 def test_adjoint_carries_a_twist_across_a_pose(tangents):

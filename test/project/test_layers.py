@@ -13,8 +13,9 @@ PACKAGE = "robust_backend"
 
 # Top first. A module may import from its own line and from those below it.
 LAYERS = [
-    "__init__ __main__ cli ros",
-    "report",
+    "__init__ __main__ cli",
+    "ros",
+    "drivers report",
     "formats",
     "stream",
     "simulation",

@@ -16,7 +16,7 @@ from launch_testing.asserts import assertExitCodes
 from rig import Rig, new_domain
 
 from robust_backend.batch import warm_up
-from robust_backend.ros.process import keep_ros_local
+from robust_backend.ros.clients.process import keep_ros_local
 
 PACKAGE = "robust_backend"
 ROOT = Path(__file__).parents[2]

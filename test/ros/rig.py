@@ -12,14 +12,14 @@ import numpy as np
 from rclpy.qos import QoSProfile
 from sensor_msgs.msg import PointCloud2
 
-from robust_backend.formats.playback import START
-from robust_backend.ros.client import BackendClient, client_node
-from robust_backend.ros.player import Player
-from robust_backend.ros.process import NodeProcess
+from robust_backend.drivers.playback import START
+from robust_backend.ros.clients.client import BackendClient, client_node
+from robust_backend.ros.clients.player import Player
+from robust_backend.ros.clients.process import NodeProcess
 from robust_backend.ros.settings import ALL_SETTINGS
 from robust_backend.settings import build, read_settings
-from robust_backend.stream.outputs import odometry_message
-from robust_backend.stream.poses import SECOND
+from robust_backend.stream.fields import SECOND
+from robust_backend.stream.outputs.encode import odometry_message
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.topics import QUERY, inputs
 

@@ -16,8 +16,8 @@ from launch_support import Stage, check_exit
 from rig import PATIENCE
 
 from robust_backend import Kind, Status, simulation
-from robust_backend.formats.bag_writer import writing_bag
-from robust_backend.formats.playback import world_messages
+from robust_backend.drivers.playback import world_messages
+from robust_backend.formats.bags.writer import writing_bag
 
 PLAYERS = ["robust-backend", *(["rosbag2"] if find_spec("ros2bag") else [])]
 WORLD = simulation.scattered(

@@ -11,9 +11,9 @@ from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message
 
 from robust_backend import Config, simulation
-from robust_backend.formats.database_file import read_contents, read_samples, reading
-from robust_backend.formats.playback import world_messages
-from robust_backend.stream import records
+from robust_backend.drivers.playback import world_messages
+from robust_backend.formats.database.file import read_contents, read_samples, reading
+from robust_backend.stream.log import records
 from robust_backend.stream.pipeline import Pipeline
 from robust_backend.stream.settings import StreamConfig
 

@@ -11,9 +11,9 @@ from nav_msgs.msg import Odometry
 from rclpy.serialization import serialize_message
 from rig import constraint, level_of, odometry, pose, stamp_of
 
-from robust_backend.formats.playback import START
+from robust_backend.drivers.playback import START
 from robust_backend.geometry import between
-from robust_backend.stream.poses import SECOND, format_stamp
+from robust_backend.stream.fields import SECOND, format_stamp
 
 LAP = 60  # steps of a metre, and of a second
 

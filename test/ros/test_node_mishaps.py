@@ -11,7 +11,7 @@ from rig import PATIENCE, chain, constraint, level_of, pose
 from std_srvs.srv import Trigger
 
 from robust_backend import Config
-from robust_backend.formats.database import solve_database
+from robust_backend.formats.database.journals import solve_database
 
 
 def poses_in(database):

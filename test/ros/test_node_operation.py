@@ -16,7 +16,7 @@ from rclpy.parameter import Parameter
 from rig import PATIENCE, chain, constraint, odometry, pose, straight
 
 from robust_backend import BackendError, Config, Kind, Status
-from robust_backend.formats.database import solve_database
+from robust_backend.formats.database.journals import solve_database
 from robust_backend.ros.settings import ALL_SETTINGS
 
 

@@ -16,9 +16,9 @@ from rig import level_of, pose_of, stamp_of
 from visualization_msgs.msg import MarkerArray
 
 from robust_backend import Kind, Status, simulation
-from robust_backend.formats.bag_writer import writing_bag
+from robust_backend.drivers.world_playback import world_messages, world_stamps
+from robust_backend.formats.bags.writer import writing_bag
 from robust_backend.formats.trajectories import read_tum
-from robust_backend.formats.world_playback import world_messages, world_stamps
 from robust_backend.result import STATUS_NAMES
 
 REMAP = "odom:=/wheels/odometry"

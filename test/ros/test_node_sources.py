@@ -12,10 +12,10 @@ from rclpy.time import Time
 from rig import START, TIGHT, chain, level_of, pose_of, straight
 
 from robust_backend import Kind, Status, simulation
-from robust_backend.formats.message_types import FRONT_END_FIELDS
-from robust_backend.formats.world_playback import DATUM, robot_names, world_messages
+from robust_backend.drivers.world_playback import DATUM, robot_names, world_messages
+from robust_backend.formats.bags.message_types import FRONT_END_FIELDS
 from robust_backend.geometry import arrays
-from robust_backend.stream.poses import SECOND
+from robust_backend.stream.fields import SECOND
 
 
 def test_fixes_and_gravity_put_the_path_in_the_earths_frame(new_rig, with_tf):

@@ -16,7 +16,7 @@ from rosgraph_msgs.msg import Clock
 
 from robust_backend.formats.trajectories import read_tum
 from robust_backend.geometry import compose
-from robust_backend.stream.poses import SECOND, format_stamp
+from robust_backend.stream.fields import SECOND, format_stamp
 
 TOLERANCE = SECOND // 5
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from robust_backend.ros.outputs.transform_clock import TransformClock
 from robust_backend.ros.settings import ALL_SETTINGS
-from robust_backend.ros.transform_clock import TransformClock
 from robust_backend.settings import build, read_settings
-from robust_backend.stream.poses import SECOND
+from robust_backend.stream.fields import SECOND
 
 YAML = Path(__file__).parents[2] / "config" / "backend.yaml"
 TOLERANCE = SECOND // 5

@@ -150,7 +150,7 @@ def test_marginals_grow_when_an_edge_is_down_weighted(dimension):
 
 def test_an_update_eliminates_only_what_changed():
     backend = fed(simulate(Scenario("explore", 2, 4000), 0).graph)
-    assert backend._solver._tally["eliminated"] < 30 * 4000
+    assert backend._solver._workspace["eliminated"] < 30 * 4000
 
 
 @both
@@ -171,7 +171,7 @@ def test_laps_that_all_close_to_the_first_do_not_couple_it():
     solver = backend._solver
     solver.factorise()
     # A cut across the route takes a pose or two of each lap. Minimum degree takes a whole lap.
-    assert solver._tally["fronts_used"] < 1000 * len(solver.poses)
+    assert solver._workspace["fronts_used"] < 1000 * len(solver.poses)
     assert backend.pose(10 * patrols.LAP + 9)[:2] == pytest.approx(backend.pose(9)[:2], abs=0.2)
 
 

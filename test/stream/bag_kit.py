@@ -5,13 +5,13 @@ from rosbags.typesys import Stores, get_typestore
 from stream_kit import circle, closure_on, odom
 
 from robust_backend.config import Config
-from robust_backend.formats.bag_topics import wire
-from robust_backend.formats.bag_writer import writing_bag
-from robust_backend.formats.bags import Bag
-from robust_backend.formats.message_types import known_types
-from robust_backend.formats.playback import Timed
-from robust_backend.formats.replay import replay
-from robust_backend.stream.poses import read_stamp
+from robust_backend.drivers.playback import Timed
+from robust_backend.drivers.replay import replay
+from robust_backend.formats.bags.message_types import known_types
+from robust_backend.formats.bags.reader import Bag
+from robust_backend.formats.bags.wiring import wire
+from robust_backend.formats.bags.writer import writing_bag
+from robust_backend.stream.fields import read_stamp
 from robust_backend.stream.settings import StreamConfig
 
 

@@ -6,14 +6,15 @@ from concurrent.futures import Future
 import numpy as np
 
 from robust_backend.config import Config
-from robust_backend.formats.message_types import known_types
+from robust_backend.formats.bags.message_types import known_types
 from robust_backend.geometry import between
 from robust_backend.geometry.conventions import from_upper_triangle
-from robust_backend.stream import records
+from robust_backend.geometry.poses import to_space
+from robust_backend.stream.fields import SECOND, format_stamp
+from robust_backend.stream.log import records
 from robust_backend.stream.pipeline import Pipeline
-from robust_backend.stream.poses import SECOND, format_stamp, to_space
 from robust_backend.stream.settings import StreamConfig
-from robust_backend.stream.status import OK, Status
+from robust_backend.stream.status import OK, Diagnostic
 
 T0 = 1_712_345_678 * SECOND
 TIGHT = np.diag(3 * [1e-4] + 3 * [1e-5])
@@ -146,7 +147,7 @@ class Memory:
         return Future()
 
     def status(self):
-        return Status(OK, "database", "in memory", {})
+        return Diagnostic(OK, "database", "in memory", {})
 
     def close(self):
         pass

@@ -15,11 +15,11 @@ from test_stream_database import execute
 from test_stream_front_ends import MAKERS, karto_event, slam_toolbox
 
 from robust_backend.cli.main import main
+from robust_backend.drivers.playback import bag_messages
 from robust_backend.errors import InputError
-from robust_backend.formats.bag_topics import wire
-from robust_backend.formats.bags import Bag
-from robust_backend.formats.message_types import known_types
-from robust_backend.formats.playback import bag_messages
+from robust_backend.formats.bags.message_types import known_types
+from robust_backend.formats.bags.reader import Bag
+from robust_backend.formats.bags.wiring import wire
 from robust_backend.stream.settings import StreamConfig
 
 

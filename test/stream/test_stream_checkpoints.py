@@ -15,12 +15,14 @@ from test_stream_database import FIXTURE, eventful_run, execute, feed, wait_unti
 
 from robust_backend import Config, Kind
 from robust_backend import simulation as sim
-from robust_backend.formats import database_checkpoint
-from robust_backend.formats.database import open_journal, solve_database
-from robust_backend.formats.database_file import read_contents, read_samples, wal_of
+from robust_backend.formats.database import checkpoint as database_checkpoint
+from robust_backend.formats.database.file import read_contents, read_samples, wal_of
+from robust_backend.formats.database.journals import open_journal, solve_database
+from robust_backend.geometry.poses import to_space
 from robust_backend.simulation.routes import AISLES_LAP
-from robust_backend.stream import checkpoints, pipeline, records
-from robust_backend.stream.poses import SECOND, to_space
+from robust_backend.stream import pipeline
+from robust_backend.stream.fields import SECOND
+from robust_backend.stream.log import checkpoints, records
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.status import WARN
 
@@ -66,7 +68,7 @@ def mapped(path):
 
 
 def test_a_run_resumed_at_any_point_leaves_the_same_log_and_map(tmp_path, monkeypatch):
-    monkeypatch.setattr("robust_backend.formats.database_resuming._LAST_ROWS", 1)
+    monkeypatch.setattr("robust_backend.formats.database.resuming._LAST_ROWS", 1)
     messages, whole = list(eventful_run()), mapped(tmp_path / "whole.db")
     for every, cut in enumerate((77, 128, 132, 133, 340, 420, 440, len(messages) - 2)):
         monkeypatch.setattr(pipeline, "CHECKPOINT_EVERY", 1 + every % 3)

@@ -20,9 +20,10 @@ from test_stream_database import kept
 from test_stream_front_ends import rtabmap_message
 
 from robust_backend.geometry import between
+from robust_backend.geometry.poses import to_space
 from robust_backend.graph import Kind
-from robust_backend.stream import records
-from robust_backend.stream.poses import SECOND, to_space
+from robust_backend.stream.fields import SECOND
+from robust_backend.stream.log import records
 
 BOOT = -T0 // SECOND + 20  # twenty seconds into 1970
 

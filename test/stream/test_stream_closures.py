@@ -22,10 +22,10 @@ from stream_kit import (
 from robust_backend.errors import InputError
 from robust_backend.geometry import between, compose, exp, inverse, log
 from robust_backend.geometry.conventions import covariance_to_ros
+from robust_backend.geometry.poses import to_space
 from robust_backend.graph import Kind
-from robust_backend.stream import records
+from robust_backend.stream.log import records
 from robust_backend.stream.names import Name, format_name, parse_name
-from robust_backend.stream.poses import to_space
 
 
 def wobbly(seconds):

@@ -16,13 +16,13 @@ from stream_kit import Rig, at, circle, closure_on, constraint, fix, imu, line, 
 
 from robust_backend.config import Config
 from robust_backend.errors import InputError
-from robust_backend.formats.database import open_journal, solve_database
-from robust_backend.formats.database_file import read_contents
-from robust_backend.formats.database_handle import DatabaseFile
+from robust_backend.formats.database.file import read_contents
+from robust_backend.formats.database.handle import DatabaseFile
+from robust_backend.formats.database.journals import open_journal, solve_database
 from robust_backend.geometry import between
+from robust_backend.geometry.poses import to_space
 from robust_backend.graph import Kind
-from robust_backend.stream import records
-from robust_backend.stream.poses import to_space
+from robust_backend.stream.log import records
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.status import ERROR, OK
 

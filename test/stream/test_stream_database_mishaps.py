@@ -14,11 +14,11 @@ from test_stream_database import FIXTURE, eventful_run, execute, feed, fill_disk
 
 from robust_backend.config import Config
 from robust_backend.errors import BackendError
-from robust_backend.formats.database import solve_database
-from robust_backend.formats.database_file import read_contents, read_samples
+from robust_backend.formats.database.file import read_contents, read_samples
+from robust_backend.formats.database.journals import solve_database
 from robust_backend.graph import Kind
-from robust_backend.stream import records
-from robust_backend.stream.keyframer import Keyframer
+from robust_backend.stream.intake.keyframer import Keyframer
+from robust_backend.stream.log import records
 from robust_backend.stream.status import ERROR, OK, WARN
 
 

@@ -5,7 +5,7 @@ import pytest
 from stream_kit import Rig, circle, closure_on, constraint
 
 from robust_backend import Config
-from robust_backend.stream.diagnostics import describe_solution
+from robust_backend.stream.outputs.diagnostics import describe_solution
 from robust_backend.stream.status import OK, WARN
 
 

@@ -17,7 +17,7 @@ from stream_kit import (
     time,
 )
 
-from robust_backend.stream import records
+from robust_backend.stream.log import records
 
 STEP = (1.0, 0.0, math.pi / 2)
 SQUARE = [(1, 2), (2, 3), (3, 4), (4, 1)]

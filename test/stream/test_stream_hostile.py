@@ -9,8 +9,8 @@ from stream_kit import TIGHT, Rig, at, circle, constraint, fix, imu, mounting, o
 from test_stream_front_ends import rtabmap
 
 from robust_backend.geometry import between
-from robust_backend.stream import outputs, tables
-from robust_backend.stream.poses import to_space
+from robust_backend.geometry.poses import to_space
+from robust_backend.stream.outputs import encode, tables
 from robust_backend.stream.tally import EVENT_LIMIT
 
 ODD = (0.0, -1.0, 1e-320, 1e-15, 9998.0, 9999.0, 1e8, 1e308, -1e308, math.inf, math.nan)
@@ -116,7 +116,7 @@ def check(rig):
     assert len(rig.intake.closures.room.items) <= 200
     assert len(rig.intake.references.room.items) <= 200
     assert len(rig.tally.events) <= EVENT_LIMIT
-    assert outputs.statuses(rig.diagnostics() + rig.solver.events(), 0)
+    assert encode.statuses(rig.diagnostics() + rig.solver.events(), 0)
     solution = rig.solver.solution()
     for table in (tables.keyframe_table(solution), tables.edge_table(solution)):
         assert all(np.isfinite(table[name]).all() for name in table.dtype.names)

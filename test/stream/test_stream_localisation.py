@@ -10,12 +10,12 @@ from stream_kit import TIGHT, Rig, at, circle, closure_on, constraint, fix, ns, 
 
 from robust_backend import InputError
 from robust_backend.cli.main import main
-from robust_backend.formats.database import open_journal
+from robust_backend.formats.database.journals import open_journal
 from robust_backend.geometry import between, compose
-from robust_backend.stream import ledger
-from robust_backend.stream.localisation import tracker
-from robust_backend.stream.poses import distance, to_space
+from robust_backend.geometry.poses import distance, to_space
+from robust_backend.stream.log import ledger
 from robust_backend.stream.settings import StreamConfig
+from robust_backend.stream.solving.localisation import tracker
 from robust_backend.stream.status import OK, WARN
 
 LAP = 10 * np.pi  # seconds and metres

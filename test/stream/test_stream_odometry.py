@@ -18,7 +18,7 @@ from stream_kit import (
 )
 
 from robust_backend.errors import InputError
-from robust_backend.stream import records
+from robust_backend.stream.log import records
 from robust_backend.stream.settings import StreamConfig
 from robust_backend.stream.status import WARN
 

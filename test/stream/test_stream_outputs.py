@@ -21,14 +21,15 @@ from stream_kit import (
 
 from robust_backend.backend import Backend
 from robust_backend.config import Config
+from robust_backend.drivers.playback import world_messages
 from robust_backend.errors import BackendError
-from robust_backend.formats.playback import world_messages
 from robust_backend.geometry import compose
+from robust_backend.geometry.poses import to_space
 from robust_backend.graph import Kind
 from robust_backend.simulation import Scenario, scattered, simulate
-from robust_backend.stream import outputs
-from robust_backend.stream.mapper import Mapper
-from robust_backend.stream.poses import read_pose, read_stamp, read_transform, to_space
+from robust_backend.stream.fields import read_pose, read_stamp, read_transform
+from robust_backend.stream.outputs import encode
+from robust_backend.stream.solving.mapper import Mapper
 from robust_backend.stream.status import ERROR
 
 
@@ -56,7 +57,7 @@ def lapped(request):
 def test_the_path(frame, seconds):
     rig = Rig(map_frame=frame).drive(line, 0, seconds)
     rig.solver.work()
-    path = decode(outputs.path(rig.solver.solution(), ns(9)), "nav_msgs/Path")
+    path = decode(encode.path(rig.solver.solution(), ns(9)), "nav_msgs/Path")
     assert (read_stamp(path.header.stamp), path.header.frame_id) == (ns(9), frame)
     assert len(path.poses) == len(rig.keyframes)
     for entry, keyframe in zip(path.poses, rig.keyframes):
@@ -66,16 +67,16 @@ def test_the_path(frame, seconds):
 
 def test_each_robot_has_its_own_path_and_rows():
     solution = Rig(robots=("a", "b")).drive(line, 0, 1).drive(line, 0, 2, robot=1).solved()
-    paths = [decode(outputs.path(solution, 0, robot), "nav_msgs/Path") for robot in (0, 1)]
+    paths = [decode(encode.path(solution, 0, robot), "nav_msgs/Path") for robot in (0, 1)]
     assert [len(path.poses) for path in paths] == [3, 5]
-    table = rows_of(outputs.keyframes(solution, 0))
+    table = rows_of(encode.keyframes(solution, 0))
     assert table["id"].tolist() == [0, 1, 2, 0, 1, 2, 3, 4]
     assert table["robot"].tolist() == (1 - table["placed"]).tolist() == 3 * [0] + 5 * [1]
 
 
 def test_the_tables(lapped):
     rig, solution = lapped
-    keyframes, edges = rows_of(outputs.keyframes(solution, 0)), rows_of(outputs.edges(solution, 0))
+    keyframes, edges = rows_of(encode.keyframes(solution, 0)), rows_of(encode.edges(solution, 0))
     for row in keyframes:
         pose = [row[name] for name in ("x", "y", "z", "qx", "qy", "qz", "qw")]
         assert_same_pose(pose, circle(row["stamp"] - ns(0) / 1e9), 1e-5)
@@ -92,7 +93,7 @@ def test_markers_in_each_distributions_layout(lapped, store):
     rig, solution = lapped
     types = get_typestore(store)
     fields = [name for name, _ in types.fielddefs["visualization_msgs/msg/Marker"][1]]
-    data = outputs.markers(solution, 0, fields)
+    data = encode.markers(solution, 0, fields)
     markers = types.deserialize_cdr(data, "visualization_msgs/msg/MarkerArray").markers
     lines = {marker.ns: len(marker.points) // 2 for marker in markers if marker.action == 0}
     assert lines == {"odometry": len(rig.keyframes) - 1, "accepted": 12, "rejected": 1}
@@ -101,7 +102,7 @@ def test_markers_in_each_distributions_layout(lapped, store):
 
 def test_events_and_diagnostics(lapped):
     rig, _ = lapped
-    data = outputs.statuses(rig.solver.events() + rig.diagnostics(), 0, "id", "node: ")
+    data = encode.statuses(rig.solver.events() + rig.diagnostics(), 0, "id", "node: ")
     statuses = {each.name: each for each in decode(data, "diagnostic_msgs/DiagnosticArray").status}
     assert statuses["node: solver"].message == "12 accepted, 0 pending, 1 rejected"
     rejected = [name for name, each in statuses.items() if each.message.startswith("rejected")]
@@ -125,8 +126,8 @@ def test_the_transform_and_the_pose_agree_and_follow_a_closure():
     rig.receive("trusted_closure", closure_on(line, 0, 20))
     rig.solver.work()
     after, message = rig.corrected(), odom(0, line(0))
-    pose = decode(outputs.odometry(after, "map", message.twist), "nav_msgs/Odometry")
-    (link,) = decode(outputs.transform(after, "map", 5), "tf2_msgs/TFMessage").transforms
+    pose = decode(encode.odometry(after, "map", message.twist), "nav_msgs/Odometry")
+    (link,) = decode(encode.transform(after, "map", 5), "tf2_msgs/TFMessage").transforms
     assert (link.header.frame_id, link.child_frame_id) == ("map", "odom")
     assert (pose.header.frame_id, pose.child_frame_id) == ("map", "base_link")
     through_transform = compose(read_transform(link.transform), to_space(line(20.2)))

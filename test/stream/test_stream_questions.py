@@ -6,13 +6,13 @@ from bag_kit import timed, write
 from stream_kit import TIGHT, Rig, assert_same_pose, at, circle, constraint, ns, odom
 from test_stream_localisation import LAP, Run, stored  # noqa: F401
 
-from robust_backend.formats.bag_topics import wire
-from robust_backend.formats.bags import Bag
+from robust_backend.formats.bags.reader import Bag
+from robust_backend.formats.bags.wiring import wire
 from robust_backend.geometry import between, inverse
 from robust_backend.geometry.conventions import covariance_from_ros
-from robust_backend.stream import questions
-from robust_backend.stream.moved_keyframes import MovedKeyframes
-from robust_backend.stream.poses import IDENTITY, distance, to_space
+from robust_backend.geometry.poses import IDENTITY, distance, to_space
+from robust_backend.stream.intake import questions
+from robust_backend.stream.outputs.moved_keyframes import MovedKeyframes
 from robust_backend.stream.settings import StreamConfig
 
 both = pytest.mark.parametrize("dimension", [2, 3])

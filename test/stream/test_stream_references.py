@@ -22,10 +22,10 @@ from stream_kit import (
 )
 
 from robust_backend.geometry import between, compose, exp
+from robust_backend.geometry.poses import to_space
 from robust_backend.geometry.se3 import unrotate
 from robust_backend.graph import Kind
-from robust_backend.stream import records
-from robust_backend.stream.poses import to_space
+from robust_backend.stream.log import records
 from robust_backend.stream.status import OK, WARN
 
 DATUM = (42.0, -71.0, 10.0)

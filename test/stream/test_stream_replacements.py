@@ -6,10 +6,10 @@ from stream_kit import TIGHT, ZERO, Rig, assert_same_pose, at, constraint, ns
 from test_stream_checkpoints import assert_same_map, ended, live, often, resumed  # noqa: F401
 
 from robust_backend import Config, Kind
-from robust_backend.formats.database import solve_database
+from robust_backend.formats.database.journals import solve_database
 from robust_backend.geometry import inverse
-from robust_backend.stream import records
-from robust_backend.stream.poses import to_space
+from robust_backend.geometry.poses import to_space
+from robust_backend.stream.log import records
 
 PLAIN = Config(gate="none", kernel="none")
 

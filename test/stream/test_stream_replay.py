@@ -11,10 +11,10 @@ from stream_kit import Rig, circle, decode, fix, line, ns, odom
 
 from robust_backend.cli.main import main
 from robust_backend.config import Config
-from robust_backend.formats.bag_topics import wire
-from robust_backend.formats.bags import Bag
-from robust_backend.formats.playback import graph_messages, world_messages
-from robust_backend.formats.replay import replay
+from robust_backend.drivers.playback import graph_messages, world_messages
+from robust_backend.drivers.replay import replay
+from robust_backend.formats.bags.reader import Bag
+from robust_backend.formats.bags.wiring import wire
 from robust_backend.graph import Kind
 from robust_backend.simulation import Scenario, simulate, with_gnss, with_gravity
 from robust_backend.simulation.accuracy import absolute_error

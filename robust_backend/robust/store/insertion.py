@@ -143,14 +143,14 @@ def _enter(tables: Tables, row: int, later: int) -> None:
     model, totals, poses = tables.model[0], tables.totals[0], state.poses
     edge, verdict = state.edges[row], verdicts[row]
     note_axes(edge, verdict, totals)
-    if later == state.tally[0].poses:
+    if later == state.workspace[0].poses:
         verdict.family -= verdict.kind - ODOMETRY  # it is used like odometry
         length = extend_track(tracks, edge, verdict, later, totals)
         apply_model(edge, verdict, wide(tracks[later].robot), model)
         add_pose(state, row)
         root = poses[state.segments[poses[later].segment].root]
         extend_spread(poses[later], root, length, totals)
-        state.tally[0].unit = max(totals.mean_step, 1.0)
+        state.workspace[0].unit = max(totals.mean_step, 1.0)
         verdict.status = ACCEPTED
         verdict.fixed = True
         if verdict.kind != ODOMETRY:
@@ -175,9 +175,9 @@ def add_edge(tables: Tables, source: int, target: int, kind: int) -> bool:
     Returns whether the edge was valid.
     """
     state, verdicts, totals = tables.state, tables.verdicts, tables.totals[0]
-    edges, tally = state.edges, state.tally[0]
-    row, later = tally.edges, max(source, target)
-    tally.edges += 1
+    edges, workspace = state.edges, state.workspace[0]
+    row, later = workspace.edges, max(source, target)
+    workspace.edges += 1
     edge, verdict = edges[row], verdicts[row]
     edge.source = source
     edge.target = target
@@ -191,11 +191,11 @@ def add_edge(tables: Tables, source: int, target: int, kind: int) -> bool:
     store(verdict.scale, (1.0, 1.0))
     verdict.novelty = verdict.inflation = 1.0
     fault = check(edge, verdict, tables.scratch[0])
-    if fault == SOUND and later == tally.poses and kind != ODOMETRY:
+    if fault == SOUND and later == workspace.poses and kind != ODOMETRY:
         for k in range(len(edge.error)):  # only an edge of full rank can place a pose
             if edge.whitener[k, k] == 0:
                 fault = Reason.UNKNOWN_POSE.value
-    if fault == SOUND and later < tally.poses:
+    if fault == SOUND and later < workspace.poses:
         verdict.earlier = tables.tracks[later].latest_edge
         if tables.model[0].gate != NO_GATE:
             verdict.other = find_repeat(edges, verdicts, row)
@@ -228,13 +228,13 @@ def add_edges(
     stop: int,
 ) -> int:
     """Add edges from `start` on. Returns `stop`, or the first that needs a segment begun first."""
-    incoming, tally = tables.scratch[0], tables.state.tally[0]
+    incoming, workspace = tables.scratch[0], tables.state.workspace[0]
     dof = len(incoming.vector)
     for place in range(start, stop):
         source, target, kind = ends[place, 0], ends[place, 1], wide(kinds[place])
         later, earlier = max(source, target), min(source, target)
-        if later > tally.poses or (
-            later == tally.poses and not (creates[later] and WORLD < earlier < later)
+        if later > workspace.poses or (
+            later == workspace.poses and not (creates[later] and WORLD < earlier < later)
         ):
             return place
         for k in range(len(incoming.measurement)):
@@ -243,6 +243,6 @@ def add_edges(
             incoming.arm[row % 3] = arms[place, row % 3]
             for column in range(dof):
                 incoming.information[row, column] = information[place, row, column]
-        if not add_edge(tables, source, target, kind) and later == tally.poses:
+        if not add_edge(tables, source, target, kind) and later == workspace.poses:
             creates[later] = False
     return stop

@@ -123,7 +123,7 @@ def _overwrite(tables: Tables, row: int, edges: np.ndarray, verdicts: np.ndarray
         apply_model(edge, verdict, wide(tables.tracks[later].robot), tables.model[0])
     else:
         describe(tables, row)
-        later = state.tally[0].poses - 1
+        later = state.workspace[0].poses - 1
     count_member(edge, verdict, totals, wide(1))
     incremental.mark_changed(state, row, later)
     totals.dirty = True
@@ -132,12 +132,12 @@ def _overwrite(tables: Tables, row: int, edges: np.ndarray, verdicts: np.ndarray
 @entry
 def _measure_route(tables: Tables) -> None:
     state, totals = tables.state, tables.totals[0]
-    poses, tally = state.poses, state.tally[0]
-    for index in range(tally.poses):
+    poses, workspace = state.poses, state.workspace[0]
+    for index in range(workspace.poses):
         pose = poses[index]
         if pose.parent_edge != NONE:
             _, step = parent_of(state.edges[pose.parent_edge], index)
             length, _ = group.lengths(group.log(step))
             count_step(step, totals)
             extend_spread(pose, poses[state.segments[pose.segment].root], length, totals)
-    tally.unit = max(totals.mean_step, 1.0)
+    workspace.unit = max(totals.mean_step, 1.0)

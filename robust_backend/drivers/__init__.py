@@ -1,0 +1,1 @@
+"""What feeds the stream without a robot: bags, graph files and simulated worlds."""

@@ -1,0 +1,1 @@
+"""The node's database. Start at `file.py` for the format, and `journals.py` for its use."""

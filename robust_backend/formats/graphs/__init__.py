@@ -1,0 +1,1 @@
+"""g2o, TORO and iSAM files."""

@@ -1,0 +1,1 @@
+"""Starting a node and talking to it from another process."""

@@ -1,0 +1,1 @@
+"""First step: messages become records. Start at `router.py`."""

@@ -1,0 +1,1 @@
+"""The graph messages of other SLAM systems, as constraints."""

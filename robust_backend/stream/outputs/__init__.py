@@ -1,0 +1,1 @@
+"""Last step: the solution becomes messages. Start at `encode.py`."""

@@ -1,0 +1,1 @@
+"""Third step: records are applied to the core, in a queue. Start at `jobs.py`."""
