@@ -132,7 +132,7 @@ def test_a_checkpoint_that_does_not_suit_is_passed_over_and_replaced(tmp_path, m
         execute("UPDATE checkpoint SET checksum = 0")(path)
     with monkeypatch.context() as patch:
         if change == "classes":
-            patch.setattr(checkpoints, "_OWN_MODULES", ("stream.names", "stream.records"))
+            patch.setattr(checkpoints, "_OWN_MODULES", ("stream.names", "stream.log.records"))
         again = resumed(path, config)
         assert_same_map(live(again), live(feed(Rig(config=config), eventful_run())))
         assert again.counted("unusable") if change == "classes" else again.replayed > 100
