@@ -27,6 +27,7 @@ from robust_backend.solver.chordal import start_chordal
 from robust_backend.solver.tables import WORLD
 
 SKIPPED = 2  # ids
+WORK_PER_POSE = 200  # eliminations of a pose
 
 Progress = Callable[[int, int], None]
 
@@ -205,14 +206,23 @@ def solve(
     return result
 
 
+def _is_least_squares(config: Config) -> bool:
+    return config.gate == config.kernel == "none" and config.method != "switchable"
+
+
 def _solve_in_order(
     feeder: Feeder, schedule: Schedule, marks: np.ndarray, online: bool, progress: Progress | None
 ) -> np.ndarray | None:
     poses = len(feeder.arrivals.ids)
     stops = np.searchsorted(feeder.late, np.arange(1, poses + 1), side="right").tolist()
     marked = np.flatnonzero(marks).tolist()[::-1]
-    seconds = np.zeros(poses)
+    seconds, solver = np.zeros(poses), feeder.store.solver
+    # Least squares has nothing to judge, so updates only keep its start near the optimum. Where
+    # false closures make each a whole solve, they wait until the poses have earned the work.
+    may_wait = not (online or marked) and _is_least_squares(feeder.store.config)
     for index, stop in enumerate(stops):
+        if may_wait and solver.work > WORK_PER_POSE * index and index < poses - 1:
+            continue
         began = time.perf_counter()
         for row in range(feeder.added + 1, stop if online else 0):
             feeder.feed(row)
@@ -245,7 +255,7 @@ def _solve_at_once(feeder: Feeder) -> bool:
             if frames.apart(store, row):
                 frames.join(store, row, Reason.TAKEN)
     store.set_verdicts(rows[store.verdicts["status"][rows] == UNTESTED], ACCEPTED, Reason.TAKEN)
-    plain = store.config.kernel == "none" and store.config.method != "switchable"
+    plain = _is_least_squares(store.config)
     if plain:
         start_chordal(solver, solve_positions=len(solver.segments) > 1)
     return methods.converge(store, reorder=not plain)

@@ -8,6 +8,7 @@ from robust_backend import simulation as sim
 from robust_backend.geometry import arrays
 from robust_backend.simulation import Judge, Scenario, simulate
 from robust_backend.simulation.accuracy import positions
+from robust_backend.solver.solver import Solver
 
 both = pytest.mark.parametrize("dimension", [2, 3])
 
@@ -151,3 +152,12 @@ def test_a_trusted_link_outlives_new_settings():
     backend.configure(Config(gate="chi_square"))
     backend.configure(Config())
     assert backend.result().placed.all()
+
+
+def test_false_closures_do_not_make_least_squares_solve_the_whole_graph_at_every_pose(monkeypatch):
+    world = sim.with_gnss(sim.simulate(sim.Scenario("roads", 2, 2000), 1))
+    graph = sim.cut(sim.scattered(world, 0.2), 3, robots=True).graph
+    calls, factorise = [], Solver.factorise
+    monkeypatch.setattr(Solver, "factorise", lambda *a, **k: calls.append(1) or factorise(*a, **k))
+    assert solve(graph, Config(gate="none", kernel="none")).placed.all()
+    assert len(calls) < 400

@@ -38,7 +38,7 @@ def weak_joins(fit: MapFit) -> Iterator[Doubt]:
         return
     driven = (fit.kinds == ODOMETRY) | (fit.verdicts["reason"] == Reason.SUMMARY)
     rows = np.r_[fit.inliers, np.flatnonzero(driven & (fit.weights > 0))]
-    ends = fit.segments[[fit.early[rows], fit.late[rows]]] % (world + 1)
+    ends = fit.segments[np.array([fit.early[rows], fit.late[rows]])] % (world + 1)
     rows, ends = rows[ends[0] != ends[1]], ends[:, ends[0] != ends[1]]
     order, parents = _spanning_tree(ends, world, fit.store.home)
     muted = frames.placed(fit.store) & (parents[:-1] < 0)

@@ -79,7 +79,7 @@ def _pulling_hardest(fit: MapFit, first: int, last: int) -> int | None:
     rows = fit.inliers
     rows = rows[~np.isin(fit.verdicts["reason"][rows], (Reason.TRUSTED, Reason.ONLY_LINK))]
     early, late = fit.early[rows], fit.late[rows]
-    on_segment = fit.segments[[early, late]] == fit.segments[last]
+    on_segment = fit.segments[np.array([early, late])] == fit.segments[last]
     rows = rows[np.where(on_segment.all(0), (early <= last) & (late >= first), on_segment.any(0))]
     whitened = np.einsum("kij,kj->ki", fit.store.solver.edges["whitener"][rows], fit.errors[rows])
     pulls = fit.weights[rows] * np.linalg.norm(whitened, axis=1)
