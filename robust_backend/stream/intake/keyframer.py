@@ -78,7 +78,8 @@ class Keyframer:
         track, dimension = self._track, self._ledger.settings.dimension
         previous = track.newest
         starts = previous is None or step in BREAKS
-        if step is not Step.SMOOTH and step is not Step.PAUSE:
+        weakens_nothing = step is Step.JOLT and track.source == "odometry_edge"
+        if step not in (Step.SMOOTH, Step.PAUSE) and not weakens_nothing:
             reading = track.clock.reading(sample.stamp)
             self._ledger.tally.count(step.value, f"at {format_stamp(reading)}")
         if starts:
