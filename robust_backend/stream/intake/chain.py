@@ -115,15 +115,9 @@ def starts_over(
     track = ledger.tracks[edge.child.robot]
     if track.source != "odometry_edge" or not track.keyframes:
         return False
-    margin, first, last = (
-        ledger.settings.clock_jump * SECOND,
-        track.keyframes[0],
-        track.keyframes[-1],
-    )
-    early, back = (
-        stamp < first.stamp - margin and not _has_new_id(edge, last),
-        stamp < last.stamp - margin,
-    )
+    margin, last = ledger.settings.clock_jump * SECOND, track.keyframes[-1]
+    early = stamp < track.keyframes[0].stamp - margin and not _has_new_id(edge, last)
+    back = stamp < last.stamp - margin
     parent, child = find(ledger, edge.parent), find(ledger, edge.child)
     if parent is None or child is None or pair(parent.id, child.id) not in ledger.odometry:
         return early or (already and back)
@@ -134,11 +128,8 @@ def starts_over(
     # New values are a better measurement if the stamps tell that they are of the same keyframe.
     undated = track.clock.reading(stamp) == 0
     same_keyframe = child.stamp != stamp if undated else abs(stamp - child.stamp) <= STAMP_TOLERANCE
-    if (
-        differs
-        and same_keyframe
-        and (now is None or now >= track.clock.reading(last.stamp) - margin)
-    ):
+    clock_went_back = now is not None and now < track.clock.reading(last.stamp) - margin
+    if differs and same_keyframe and not clock_went_back:
         return False
     return early or already or differs or back
 
