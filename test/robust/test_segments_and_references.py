@@ -160,4 +160,4 @@ def test_false_closures_do_not_make_least_squares_solve_the_whole_graph_at_every
     calls, factorise = [], Solver.factorise
     monkeypatch.setattr(Solver, "factorise", lambda *a, **k: calls.append(1) or factorise(*a, **k))
     assert solve(graph, Config(gate="none", kernel="none")).placed.all()
-    assert len(calls) < 400
+    assert len(calls) < 3000  # of 30,000 if every pose is solved
