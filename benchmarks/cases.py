@@ -58,8 +58,9 @@ def _from_file(path: Path) -> World:
     backwards = odometry & (ends[:, 0] > ends[:, 1])
     ends[backwards] = ends[backwards, ::-1]
     measurements[backwards] = arrays.inverse(measurements[backwards])
-    adjoints = arrays.adjoint(measurements[backwards])
-    information[backwards] = adjoints.transpose(0, 2, 1) @ information[backwards] @ adjoints
+    information[backwards] = arrays.carried_information(
+        information[backwards], measurements[backwards]
+    )
     edges = Edges.of(graph.kinds, ends, measurements, information)
     ids, truth = np.arange(len(result.ids), dtype=np.uint64), result.poses
     world = World(ids, arrays.between(truth[0], truth), ids.astype(float), edges, path.name)

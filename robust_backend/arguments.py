@@ -52,9 +52,8 @@ def revised(old: Stated, kind: int, measurement: Any, information: Any) -> State
     pose = arrays.identity(side)
     is_point = kind == GRAVITY or (kind > CLOSURE and not old.information[side:].any())
     if is_point and kind == PRIOR and np.shape(np.array(measurement, object)) == pose.shape:
-        given = (
-            old.information if information is None else information
-        )  # as `add_pose_prior` had it
+        # A whole pose, as `add_pose_prior` took it.
+        given = old.information if information is None else information
         point = as_position(
             shaped(measurement, pose.shape, "a pose"),
             shaped(given, old.information.shape, "the information"),

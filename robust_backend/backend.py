@@ -54,7 +54,7 @@ def _allocates(method: Method) -> Method:
 
 
 class Backend:
-    """A pose graph that judges its edges and re-optimises incremenworkspace.
+    """A pose graph that judges its edges and re-optimises incrementally.
 
     A pose is (x, y, yaw) or (x, y, z, qx, qy, qz, qw). Information is translation first, then
     rotation in radians. Each `add_` method returns the edge's row in the result. Bad values make
@@ -346,7 +346,7 @@ class Backend:
 
     @_allocates
     def update(self) -> None:
-        """Judge what is new, review a little of what is old, and re-optimise incremenworkspace."""
+        """Judge what is new, review a little of what is old, and re-optimise incrementally."""
         self._schedule.update()
         if len(self._rows) >= self._next_look:
             if self.config.retire_poses and coverage.is_worthwhile(self._store):
@@ -375,7 +375,7 @@ class Backend:
         covariance = self._solver.pose_covariance(rows)
         if self._retired:
             covariance = whole.covariance(self._history, self._store, pose_ids, rows, covariance)
-        return embedding.lift_matrices(covariance, embedding.FLAT) if self._planar else covariance
+        return self._lifted(covariance)
 
     @_allocates
     def predict(self, i: int, j: int) -> tuple[np.ndarray, np.ndarray]:
@@ -389,9 +389,10 @@ class Backend:
                 self._history, self._store, (i, j), rows, covariance
             )
         pose = np.array(group.between(self.pose(i).tolist(), self.pose(j).tolist()))
-        return pose, embedding.lift_matrices(
-            covariance, embedding.FLAT
-        ) if self._planar else covariance
+        return pose, self._lifted(covariance)
+
+    def _lifted(self, covariance: np.ndarray) -> np.ndarray:
+        return embedding.lift_matrices(covariance, embedding.FLAT) if self._planar else covariance
 
     @_allocates
     def candidates(self, pose_id: int, reach: float) -> list[int]:

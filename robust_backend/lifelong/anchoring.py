@@ -48,8 +48,7 @@ def restate(
         moved = group.compose(before, measurement.tolist())
         measurement[:] = group.compose(moved, group.inverse(after))
         if stated and offsets[1] is not identity:
-            adjoint = arrays.adjoint(arrays.inverse(offsets[1]))
-            information[:] = adjoint.T @ information @ adjoint
+            information[:] = arrays.carried_information(information, arrays.inverse(offsets[1]))
     return ends
 
 

@@ -18,6 +18,7 @@ from robust_backend.robust.doubts.map_fit import MapFit
 from robust_backend.robust.store.retention import Summaries
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import CLOSURE, Reason
+from robust_backend.solver.solver import roots_of
 from robust_backend.solver.tables import NONE
 
 KEY_SPACING = 16  # steps
@@ -39,9 +40,7 @@ def _chains(parents: np.ndarray, retired: np.ndarray) -> np.ndarray:
     """The poses that a retired step leads to, each straight after its parent if that is retired."""
     rows = np.flatnonzero(retired | retired[parents] & (parents != NONE))
     firsts = np.where(retired[parents] & (parents != NONE), parents, np.arange(len(parents)))
-    while (firsts != firsts[firsts]).any():
-        firsts = firsts[firsts]
-    return rows[np.argsort(firsts[rows], kind="stable")]
+    return rows[np.argsort(roots_of(firsts)[rows], kind="stable")]
 
 
 def _cuts(
@@ -109,8 +108,7 @@ def _with_earlier(store: Store, new: Summaries, poses: np.ndarray) -> Summaries:
     information = np.r_[old["whitener"].swapaxes(1, 2) @ old["whitener"], new.information[loose]]
     back = ends[:, 0] > ends[:, 1]
     measurements[back] = arrays.inverse(measurements[back])
-    adjoints = arrays.adjoint(measurements[back])
-    information[back] = adjoints.swapaxes(1, 2) @ information[back] @ adjoints
+    information[back] = arrays.carried_information(information[back], measurements[back])
 
     pairs, group = np.unique(np.sort(ends, axis=1), axis=0, return_inverse=True)
     group, present = group.ravel(), arrays.between(*poses[pairs.T])

@@ -42,7 +42,7 @@ def accepted_edges(totals: Record) -> int:
 def measure(state: State, node: Record, source: int, target: int) -> None:
     """Give a leaf the exact covariance."""
     project_relative(state, source, target)
-    node.source, node.target = source, target
+    node.target = target
     for row in range(len(node.covariance)):
         store(node.covariance[row], fixed_row(state.workspace[0].product, row))
 

@@ -56,9 +56,8 @@ def node_type(dof: int) -> np.dtype:
             ("refit", "i8"),
             ("epoch", "i8"),
             ("accepted", "i8"),  # edges in the map when the covariance was found
-            ("source", "i4"),
             ("target", "i4"),
-            ("covariance", "f8", (dof, dof)),  # of the target as seen from the source
+            ("covariance", "f8", (dof, dof)),  # of the target as seen from one of its poses
         ],
         align=True,
     )

@@ -17,7 +17,7 @@ from robust_backend.robust.store.tables import (
     REJECTED,
     Reason,
 )
-from robust_backend.solver.solver import RIGID
+from robust_backend.solver.solver import RIGID, roots_of
 from robust_backend.solver.tables import DIRECTION, NONE, POINT, RELATIVE, WORLD
 
 ENDS = ("source", "target")
@@ -49,8 +49,7 @@ def components(store: Store) -> np.ndarray:
             np.maximum(labels[first], labels[second]),
             np.minimum(labels[first], labels[second]),
         )
-        while (labels != labels[labels]).any():
-            labels = labels[labels]
+        labels = roots_of(labels)
         first, second = segment[solver.edges["source"][rows]], segment[solver.edges["target"][rows]]
     return labels
 

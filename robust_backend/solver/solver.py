@@ -31,6 +31,13 @@ def grown(table: np.ndarray, rows: int) -> np.ndarray:
     return longer
 
 
+def roots_of(parents: np.ndarray) -> np.ndarray:
+    """For each node of a forest, in which a root is its own parent."""
+    while (parents != parents[parents]).any():
+        parents = parents[parents]
+    return parents
+
+
 class Saved(NamedTuple):
     """Copies of all that a trial can change."""
 

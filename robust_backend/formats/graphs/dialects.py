@@ -181,8 +181,7 @@ def _pose_priors(file: GraphFile, tag: str, table: RecordTable) -> ParsedEdges:
     sensed, stated = _normalised(sensed), conventions.information_from_g2o(numbers)
     mounts = _mounts(file, table) if dimension == 3 else np.zeros_like(sensed)
     to_body = arrays.inverse(mounts)
-    adjoint = arrays.adjoint(to_body)
-    information = np.swapaxes(adjoint, 1, 2) @ stated @ adjoint
+    information = arrays.carried_information(stated, to_body)
     priors = _edges(table, arrays.compose(sensed, to_body), information, Kind.PRIOR)
 
     points = ~stated[:, dimension:].any(axis=(1, 2))

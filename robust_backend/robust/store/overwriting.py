@@ -14,6 +14,7 @@ from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import ODOMETRY, STATIONARY, Reason, Tables, for_numba
 from robust_backend.solver import incremental
 from robust_backend.solver.jit import entry, fixed, fixed_row, store, wide
+from robust_backend.solver.solver import roots_of
 from robust_backend.solver.substitution import parent_of
 from robust_backend.solver.tables import NONE
 
@@ -48,9 +49,7 @@ def descendants(of: Store, pose: int) -> np.ndarray:
     later, parents = solver.poses[pose:], solver.parents(pose) - pose
     summarised = of.verdicts["reason"][later["parent_edge"]] == Reason.SUMMARY
     parents[summarised & (later["segment"] == later["segment"][0])] = 0
-    roots = np.where(parents < 0, np.arange(len(parents)), parents)
-    while (roots != roots[roots]).any():
-        roots = roots[roots]
+    roots = roots_of(np.where(parents < 0, np.arange(len(parents)), parents))
     return pose + np.flatnonzero(roots == 0)
 
 

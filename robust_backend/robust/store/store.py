@@ -312,7 +312,7 @@ class Store:
         self._dirty[0] = True
 
     def update(self) -> float:
-        """Solve incremenworkspace, and return how far a pose is from its linearisation point."""
+        """Solve incrementally, and return how far a pose is from its linearisation point."""
         self._dirty[0] = False
         return self.solver.update()
 

@@ -24,6 +24,13 @@ from robust_backend.stream.names import Name, format_name, parse_name
 
 OUTSIDE = "outside the recorded time"
 SOURCE_ADVICE = "keyframes come from odom, unless keyframe_source is odometry_edge"
+AMBIGUOUS = f"its ids are ambiguous: {SOURCE_ADVICE}"
+
+
+def is_ambiguous(ledger: Ledger, name: Name) -> bool:
+    """Is it an id of a front-end whose edges are ignored? It would name an unrelated keyframe."""
+    ignored = ledger.settings.keyframe_source == "auto" and ledger.tracks[name.robot].ignores_edges
+    return ignored and name.id is not None
 
 
 def parse_constraint(ledger: Ledger, role: str, message: Any, robot: int | None) -> Constraint:
@@ -148,12 +155,8 @@ class Closures:
 
     def _attempt(self, constraint: Constraint) -> Name | None:
         """Attach or refuse a constraint, or else say which pose it awaits."""
-        # The ids are then the front-end's, and would land on unrelated keyframes of ours.
-        if self._ledger.settings.keyframe_source == "auto" and any(
-            name.id is not None and self._ledger.tracks[name.robot].ignores_edges
-            for name in constraint[1:3]
-        ):
-            refuse(self._ledger, constraint, f"its ids are ambiguous: {SOURCE_ADVICE}")
+        if any(is_ambiguous(self._ledger, name) for name in constraint[1:3]):
+            refuse(self._ledger, constraint, AMBIGUOUS)
             return None
         if self._ledger.stored is not None:
             return self._attempt_match(constraint)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from robust_backend.errors import InputError
 from robust_backend.geometry.poses import IDENTITY, Pose
 from robust_backend.stream.fields import read_stamp
-from robust_backend.stream.intake.closures import SOURCE_ADVICE
+from robust_backend.stream.intake.closures import AMBIGUOUS, is_ambiguous
 from robust_backend.stream.log.ledger import Ledger
 from robust_backend.stream.log.track import Place
 from robust_backend.stream.names import Name, parse_name
@@ -93,10 +93,10 @@ def _end(ledger: Ledger, text: str, prefer_stored: bool) -> End | None:
 
 
 def _place(ledger: Ledger, name: Name) -> Place | None:
-    track = ledger.tracks[name.robot]
+    if is_ambiguous(ledger, name):
+        raise InputError(AMBIGUOUS)
     if name.stamp is None:
-        if track.ignores_edges and ledger.settings.keyframe_source == "auto":
-            raise InputError(f"its ids are ambiguous: {SOURCE_ADVICE}")
         return ledger.place(name)
+    track = ledger.tracks[name.robot]
     stamp = track.time_of_name(name.stamp)
     return ledger.place(name._replace(stamp=stamp)) or track.place_ahead(stamp)
