@@ -21,9 +21,6 @@ def register(subparsers: argparse._SubParsersAction) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from robust_backend.formats.graphs.scanner import scan
-
-    scan(b"FIX 0\n", "FIX", 1, 0)  # the reader of large files is compiled too
     for dimension in [options.dimension] if options.dimension else [2, 3]:
         began = time.perf_counter()
         compile_solver(dimension, candidates=True)

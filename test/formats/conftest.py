@@ -4,14 +4,12 @@ import pytest
 
 from robust_backend import read_graph
 from robust_backend.formats import text
-from robust_backend.formats.graphs import records as graph_records
 
 
 @pytest.fixture(params=["small", "large"])
 def read(request, tmp_path, monkeypatch):
-    """Reads text as a graph: as small files are read, and line by line as large ones are."""
+    """Reads text as a graph: in one block like a small file, and in many like a large one."""
     if request.param == "large":
-        monkeypatch.setattr(graph_records, "_LARGE_FILE", 0)
         monkeypatch.setattr(text, "_BLOCK_LENGTH", 1)
 
     def read(*contents, **options):

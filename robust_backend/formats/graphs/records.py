@@ -11,16 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_backend.errors import InputError
-from robust_backend.formats.text import (
-    COMMENT_MARKS,
-    check_size,
-    parse_rows,
-    quoted,
-    read_blocks,
-    split_row,
-)
+from robust_backend.formats.text import COMMENT_MARKS, parse_rows, quoted, read_blocks, split_row
 
-_LARGE_FILE = 30 * 10**6  # bytes; from here on the compiled scanner repays loading numba
 _MATRIX_ENTRIES = {2: 6, 3: 21}  # by dimension
 
 
@@ -87,13 +79,10 @@ class GraphFile:
 def read_records(path: Path, skip_unsupported: bool, advance: Callable[[int], None]) -> GraphFile:
     """Parse a file. `advance` is told how many characters have been read."""
     file = GraphFile(path)
-    large = check_size(path) > _LARGE_FILE
     pieces: dict[str, list[RecordTable]] = defaultdict(list)
     length = 0
     for lines, text in read_blocks(path):
-        plain = large and pieces and not any(file.lacks_matrix.values())
-        tables = _scan_block(lines, text, list(pieces)) if plain else None
-        for tag, table in (tables or _parse_block(file, lines, text, skip_unsupported)).items():
+        for tag, table in _parse_block(file, lines, text, skip_unsupported).items():
             pieces[tag].append(table)
         length += len(text)
         advance(length)
@@ -103,20 +92,6 @@ def read_records(path: Path, skip_unsupported: bool, advance: Callable[[int], No
             line = file.tables[tag].lines[0]
             raise InputError(f"{path}:{line}: the only {tag} has no matrix, so it may be cut short")
     return file
-
-
-def _scan_block(lines: range, text: str, tags: list[str]) -> dict[str, RecordTable] | None:
-    """The quick way, which serves if every line is empty or a plain record of a tag seen before."""
-    from robust_backend.formats.graphs.scanner import scan
-
-    data, tables, left = text.encode(), {}, len(lines)
-    for tag in reversed(tags):
-        offsets, ids, values = scan(data, tag, LAYOUTS[tag].ids, LAYOUTS[tag].values)
-        tables[tag] = RecordTable(offsets + lines.start, ids, values)
-        left -= len(offsets)
-        if not left:
-            return tables
-    return tables if left == text.split("\n").count("") - 1 else None
 
 
 def _parse_block(
