@@ -10,7 +10,6 @@ import numpy as np
 
 from robust_backend.config import Config
 from robust_backend.errors import InputError
-from robust_backend.formats.bags.message_types import known_types
 from robust_backend.formats.bags.reader import Bag
 from robust_backend.formats.bags.wiring import Wiring
 from robust_backend.formats.database.reader import ReadOnlyJournal
@@ -26,7 +25,7 @@ _BATCH = 1000  # messages between two runs of the solver, when nothing reads its
 _KEYFRAMES_PER_SECOND_OF_PAUSE = 20  # a growing map is recorded ever less often
 _DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
 _CLOUD = "sensor_msgs/msg/PointCloud2"
-_MARKER = "visualization_msgs/msg/Marker"
+_MARKERS = "visualization_msgs/msg/MarkerArray"
 _NODE = "/robust_backend"
 
 
@@ -105,7 +104,6 @@ class Recorder:
         self._pipeline = pipeline
         self._settings = pipeline.settings
         self._write = write
-        self._marker_fields = [name for name, _ in known_types().fielddefs[_MARKER][1]]
         self._next_map = self._next_diagnostics = 0
         self._revision = 0
 
@@ -146,7 +144,7 @@ class Recorder:
             *(("nav_msgs/msg/Path", encode.path(solution, stamp, robot)) for robot in robots),
             (_CLOUD, encode.keyframes(solution, stamp)),
             (_CLOUD, encode.edges(solution, stamp)),
-            (f"{_MARKER}Array", encode.markers(solution, stamp, self._marker_fields)),
+            (_MARKERS, encode.markers(solution, stamp)),
         ]
         for topic, message in zip(latched_topics(self._settings), messages):
             self._write(Timed(stamp, topic, *message))

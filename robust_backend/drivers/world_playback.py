@@ -14,8 +14,15 @@ from robust_backend.geometry.conventions import covariance_to_ros
 from robust_backend.graph import Graph, Kind
 from robust_backend.stream.fields import SECOND
 from robust_backend.stream.names import Name, format_name
-from robust_backend.stream.outputs.cdr import Writer
 from robust_backend.stream.outputs.encode import odometry_message
+from robust_backend.stream.outputs.messages import (
+    doubles,
+    header,
+    make,
+    quaternion,
+    serialised,
+    vector,
+)
 from robust_backend.stream.outputs.tables import split_ids
 from robust_backend.stream.topics import ODOMETRY_TYPE, REFERENCE_TYPES, Timed
 
@@ -125,15 +132,25 @@ def _fix(stamp: int, prefix: str, position: np.ndarray, variance: float) -> byte
     from pymap3d import enu2geodetic
 
     has_fix, from_gps, diagonal_known = 0, 1, 2
-    writer = Writer().header(stamp, f"{prefix}base_link").pack("b", has_fix).pack("H", from_gps)
-    writer.doubles(enu2geodetic(*position, *DATUM)).doubles(variance * np.eye(3))
-    return writer.pack("B", diagonal_known).done()
+    return serialised(
+        "sensor_msgs/NavSatFix",
+        header(stamp, f"{prefix}base_link"),
+        make("sensor_msgs/NavSatStatus", has_fix, from_gps),
+        *enu2geodetic(*position, *DATUM),
+        doubles(variance * np.eye(3)),
+        diagonal_known,
+    )
 
 
 def _imu(stamp: int, prefix: str, up: np.ndarray, variance: float) -> bytes:
     """An orientation with the right tilt and no heading: the shortest turn from `up` to z."""
     orientation = np.array([up[1], -up[0], 0.0, 1 + up[2]])
-    writer = Writer().header(stamp, f"{prefix}base_link")
-    writer.doubles(orientation / np.linalg.norm(orientation)).doubles(variance * np.eye(3))
-    absent = np.r_[np.zeros(3), -1.0, np.zeros(8)]  # for the angular velocity and the acceleration
-    return writer.doubles(absent).doubles(absent).done()
+    absent = vector(np.zeros(3)), np.r_[-1.0, np.zeros(8)]
+    return serialised(
+        "sensor_msgs/Imu",
+        header(stamp, f"{prefix}base_link"),
+        quaternion(orientation / np.linalg.norm(orientation)),
+        doubles(variance * np.eye(3)),
+        *absent,  # the angular velocity
+        *absent,  # the acceleration
+    )

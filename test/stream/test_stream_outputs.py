@@ -1,4 +1,4 @@
-"""The serialised outputs, read back by an independent decoder, and the two halves together."""
+"""The serialised outputs, read back, and the two halves together."""
 
 import threading
 from dataclasses import replace
@@ -88,13 +88,14 @@ def test_the_tables(lapped):
     assert np.isfinite(edges["chi2"]).all()
 
 
-@pytest.mark.parametrize("store", [Stores.ROS2_FOXY, Stores.ROS2_HUMBLE, Stores.LATEST])
+@pytest.mark.parametrize("store", [Stores.ROS2_HUMBLE, Stores.ROS2_JAZZY, Stores.LATEST])
 def test_markers_in_each_distributions_layout(lapped, store):
     rig, solution = lapped
     types = get_typestore(store)
-    fields = [name for name, _ in types.fielddefs["visualization_msgs/msg/Marker"][1]]
-    data = encode.markers(solution, 0, fields)
-    markers = types.deserialize_cdr(data, "visualization_msgs/msg/MarkerArray").markers
+    data, name = encode.markers(solution, 0), "visualization_msgs/msg/MarkerArray"
+    message = types.deserialize_cdr(data, name)
+    assert types.serialize_cdr(message, name) == data
+    markers = message.markers
     lines = {marker.ns: len(marker.points) // 2 for marker in markers if marker.action == 0}
     assert lines == {"odometry": len(rig.keyframes) - 1, "accepted": 12, "rejected": 1}
     assert [colour.g > colour.r for colour in markers[2].colors] == 24 * [True]

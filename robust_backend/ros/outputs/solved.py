@@ -8,7 +8,7 @@ from collections.abc import Callable
 from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry, Path
 from sensor_msgs.msg import PointCloud2
-from visualization_msgs.msg import Marker, MarkerArray
+from visualization_msgs.msg import MarkerArray
 
 from robust_backend.ros.outputs.publishers import Publishers
 from robust_backend.stream.outputs import encode
@@ -106,8 +106,7 @@ class MapOutputs:
         self._keyframes.publish(encode.keyframes(solution, stamp))
         self._edges.publish(encode.edges(solution, stamp))
         if self._viewers:
-            fields = Marker.get_fields_and_field_types()
-            self._markers.publish(encode.markers(solution, stamp, fields))
+            self._markers.publish(encode.markers(solution, stamp))
         self._publishing_seconds = time.thread_time() - spent
 
     def _publish_moved(self, solution: Solution, stamp: int) -> None:

@@ -12,6 +12,15 @@ from robust_backend.stream.fields import SECOND
 from robust_backend.stream.outputs.cdr import Writer
 from robust_backend.stream.outputs.correction import Corrected
 from robust_backend.stream.outputs.markers import markers
+from robust_backend.stream.outputs.messages import (
+    doubles,
+    header,
+    make,
+    quaternion,
+    serialised,
+    text,
+    vector,
+)
 from robust_backend.stream.outputs.tables import (
     cloud,
     edge_table,
@@ -74,25 +83,35 @@ def odometry_message(
         motion[:6] = linear.x, linear.y, linear.z, angular.x, angular.y, angular.z
         motion[6:] = twist.covariance
         motion[~np.isfinite(motion)] = 0.0
-    writer = Writer().header(stamp, frames[0]).string(frames[1])
-    return writer.doubles(pose).doubles(covariance).doubles(motion).done()
+    point = make("geometry_msgs/Point", *pose[:3])
+    place = make("geometry_msgs/Pose", point, quaternion(pose[3:]))
+    velocity = make("geometry_msgs/Twist", vector(motion[:3]), vector(motion[3:6]))
+    return serialised(
+        "nav_msgs/Odometry",
+        header(stamp, frames[0]),
+        text(frames[1]),
+        make("geometry_msgs/PoseWithCovariance", place, doubles(covariance)),
+        make("geometry_msgs/TwistWithCovariance", velocity, motion[6:]),
+    )
 
 
 def transform(corrected: Corrected, map_frame: str, stamp: int) -> bytes:
     """Map to odom, as a `tf2_msgs/TFMessage`."""
     pose: Pose = corrected.map_from_odom or IDENTITY
-    writer = Writer().pack("I", 1).header(stamp, map_frame).string(corrected.odom_frame)
-    return writer.doubles(pose).done()
+    motion = make("geometry_msgs/Transform", vector(pose[:3]), quaternion(pose[3:]))
+    frames = header(stamp, map_frame), text(corrected.odom_frame)
+    link = make("geometry_msgs/TransformStamped", *frames, motion)
+    return serialised("tf2_msgs/TFMessage", [link])
 
 
 def statuses(
     items: Sequence[Diagnostic], stamp: int, hardware_id: str = "", prefix: str = ""
 ) -> bytes:
     """A `diagnostic_msgs/DiagnosticArray`, with `prefix` before each name."""
-    writer = Writer().header(stamp, "").pack("I", len(items))
+    entries = []
     for status in items:
-        writer.pack("B", status.level).string(prefix + status.name).string(status.message)
-        writer.string(hardware_id).pack("I", len(status.values))
-        for key, value in status.values.items():
-            writer.string(key).string(value)
-    return writer.done()
+        words = map(text, (prefix + status.name, status.message, hardware_id))
+        pairs = status.values.items()
+        values = [make("diagnostic_msgs/KeyValue", text(key), text(value)) for key, value in pairs]
+        entries.append(make("diagnostic_msgs/DiagnosticStatus", status.level, *words, values))
+    return serialised("diagnostic_msgs/DiagnosticArray", header(stamp, ""), entries)

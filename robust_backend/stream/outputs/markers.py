@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +28,8 @@ class MarkerLayer(NamedTuple):
     colours: np.ndarray = np.zeros((0, 4))
 
 
-def markers(solution: Solution, stamp: int, fields: Container[str]) -> bytes:
-    """A namespace for each layer. `fields` are those of `Marker` in this ROS distribution."""
+def markers(solution: Solution, stamp: int) -> bytes:
+    """A namespace for each layer. Every distribution since Humble has this layout of `Marker`."""
     writer = Writer().pack("I", len(_NAMES))
     for name, layer in zip(_NAMES, _layers(solution)):
         lines = layer.points.shape[1] == 2
@@ -43,12 +42,9 @@ def markers(solution: Solution, stamp: int, fields: Container[str]) -> bytes:
         writer.pack("I", layer.points.size // 3).doubles(layer.points)
         colours = np.repeat(layer.colours.astype("<f4"), layer.points.shape[1], axis=0)
         writer.pack("I", len(colours)).array(colours, alignment=4)
-        if "texture" in fields:  # resource, empty image, coordinates
-            writer.string("").header(0, "").string("").pack("I", 0, 0)
-        writer.string("").string("")
-        if "mesh_file" in fields:
-            writer.string("").pack("I", 0)
-        writer.pack("?", False)
+        writer.string("").header(0, "").string("").pack("I", 0, 0)  # no texture
+        writer.string("")  # no text
+        writer.string("").string("").pack("I", 0).pack("?", False)  # no mesh
     return writer.done()
 
 

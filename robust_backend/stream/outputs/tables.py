@@ -9,7 +9,7 @@ import numpy as np
 from robust_backend.geometry.arrays import to_3d
 from robust_backend.result import Result
 from robust_backend.stream.names import LOCAL_MASK, ROBOT_SHIFT
-from robust_backend.stream.outputs.cdr import Writer
+from robust_backend.stream.outputs.messages import header, make, serialised
 from robust_backend.stream.solving.solution import Solution
 
 
@@ -80,9 +80,11 @@ def edge_table(solution: Solution) -> np.ndarray:
 def cloud(table: np.ndarray, stamp: int, frame: str) -> bytes:
     """A table as one row of points."""
     columns: Any = table.dtype.fields
-    writer = Writer().header(stamp, frame).pack("I", 1, len(table), len(columns))
-    for name, (column_type, offset, *_) in columns.items():
-        writer.string(name).pack("I", offset).pack("B", _POINT_FIELD_TYPES[column_type.str[1:]])
-        writer.pack("I", 1)
-    writer.pack("?", False).pack("I", table.itemsize, table.nbytes, table.nbytes)
-    return writer.array(table).pack("?", True).done()
+    fields = [
+        make("sensor_msgs/PointField", name, offset, _POINT_FIELD_TYPES[column_type.str[1:]], 1)
+        for name, (column_type, offset, *_) in columns.items()
+    ]
+    height, big_endian, dense = 1, False, True
+    layout = height, len(table), fields, big_endian, table.itemsize, table.nbytes
+    data = np.frombuffer(table.tobytes(), np.uint8)
+    return serialised("sensor_msgs/PointCloud2", header(stamp, frame), *layout, data, dense)
