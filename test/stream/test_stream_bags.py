@@ -101,6 +101,15 @@ def test_an_mcap_cut_anywhere_gives_its_first_messages_or_says_why(tmp_path):
         assert "cut short" in bag.notes[0]
 
 
+@pytest.mark.parametrize("zeros", [4096, 2**21])
+def test_the_zeros_that_a_power_loss_leaves_are_no_part_of_an_mcap(tmp_path, zeros):
+    messages = run()
+    path = write(tmp_path / "a.mcap", messages)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: whole.index(messages[300].data) + 20] + bytes(zeros))
+    assert [each.data for each in bag_messages(path)] == [each.data for each in messages[:300]]
+
+
 @pytest.mark.parametrize(
     ("make", "cause"),
     [

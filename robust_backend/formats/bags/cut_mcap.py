@@ -2,6 +2,9 @@
 
 A file is a magic number and then records: an opcode, a length, and that many bytes. The view is
 the file's complete records followed by a footer that says there is no index. Nothing is copied.
+
+The libraries lose data: rosbags refuses such a file, and mcap drops all of the chunk that was cut.
+With rosbag2's 768 KiB chunks that is up to 1,040 messages, or 52 s of odometry at 20 Hz.
 """
 
 from __future__ import annotations
@@ -16,6 +19,7 @@ MAGIC = b"\x89MCAP0\r\n"
 _RECORD = struct.Struct("<BQ")
 _CHUNK_START = struct.Struct("<QQQIIQ")  # with an empty name for its compression
 _CHUNK, _DATA_END = 0x06, 0x0F
+_BLOCK = 4096  # of a file system
 _FOOTER = _RECORD.pack(0x02, 20) + bytes(20) + MAGIC
 
 
@@ -30,14 +34,24 @@ def is_cut(path: Path) -> bool:
 def mended(path: Path) -> io.BufferedReader:
     """The file as it would be if its recording had ended before the cut."""
     stream = path.open("rb")
-    stream.seek(len(MAGIC))
-    length = _end_of_whole_records(stream)
-    return io.BufferedReader(_Joined(stream, length, _rest_of_chunk(stream, length) + _FOOTER))
+    size = _end_of_written(stream)
+    length = _end_of_whole_records(stream, len(MAGIC), size)
+    tail = _rest_of_chunk(stream, length, size) + _FOOTER
+    return io.BufferedReader(_Joined(stream, length, tail))
 
 
-def _end_of_whole_records(stream: BinaryIO) -> int:
-    position = stream.tell()
-    size = stream.seek(0, io.SEEK_END)
+def _end_of_written(stream: BinaryIO) -> int:
+    """A power loss can leave zeros for the last blocks. Fewer zeros may be a message's own."""
+    end = size = stream.seek(0, io.SEEK_END)
+    data = b""
+    while end and not data:
+        start = stream.seek(max(end - _BLOCK, 0))
+        data = stream.read(end - start).rstrip(b"\0")
+        end = start + len(data)
+    return end if size - end >= _BLOCK else size
+
+
+def _end_of_whole_records(stream: BinaryIO, position: int, size: int) -> int:
     while position + _RECORD.size <= size:
         stream.seek(position)
         opcode, length = _RECORD.unpack(stream.read(_RECORD.size))
@@ -47,7 +61,7 @@ def _end_of_whole_records(stream: BinaryIO) -> int:
     return position
 
 
-def _rest_of_chunk(stream: BinaryIO, position: int) -> bytes:
+def _rest_of_chunk(stream: BinaryIO, position: int, size: int) -> bytes:
     """The whole records inside the chunk that was cut, unless it is compressed."""
     stream.seek(position)
     start = stream.read(_RECORD.size + _CHUNK_START.size)
@@ -55,8 +69,8 @@ def _rest_of_chunk(stream: BinaryIO, position: int) -> bytes:
         return b""
     if _CHUNK_START.unpack_from(start, _RECORD.size)[4]:
         return b""
-    records = stream.read()
-    return records[: _end_of_whole_records(io.BytesIO(records))]
+    records = stream.read(max(size - stream.tell(), 0))
+    return records[: _end_of_whole_records(io.BytesIO(records), 0, len(records))]
 
 
 class _Joined(io.RawIOBase):
