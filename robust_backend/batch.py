@@ -23,7 +23,7 @@ from robust_backend.robust.store.checks import LONGEST
 from robust_backend.robust.store.insertion import add_edges
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, ODOMETRY, UNTESTED, Reason
-from robust_backend.solver.chordal import start_chordal
+from robust_backend.solver.chordal import start_at_guess, start_chordal
 from robust_backend.solver.tables import WORLD
 
 SKIPPED = 2  # ids
@@ -128,17 +128,15 @@ class Feeder:
             self.guesses[
                 1 + np.searchsorted(arrivals.ids, np.asarray(graph.vertex_ids, np.uint64))
             ] = poses
+        self.guesses[~(np.abs(self.guesses) <= LONGEST)] = np.nan
+        if store.solver.dimension == 3:
+            lengths = np.linalg.norm(self.guesses[:, 3:], axis=1, keepdims=True)
+            self.guesses[:, 3:] /= np.where(lengths > 1e-3, lengths, np.nan)
         self.late = np.maximum(*arrivals.ends.T)
 
     def guess(self, index: int) -> np.ndarray | None:
         """A pose's vertex, if it has a usable one."""
-        pose = self.guesses[index]
-        length = np.linalg.norm(pose[3:]) if len(pose) == 7 else 1.0
-        return (
-            np.r_[pose[:3], pose[3:] / length]
-            if (np.abs(pose) <= LONGEST).all() and length > 1e-3
-            else None
-        )
+        return None if np.isnan(self.guesses[index]).any() else self.guesses[index]
 
     def start_segments(self, last: int) -> None:
         solver = self.store.solver
@@ -242,6 +240,8 @@ def _solve_in_order(
 def _solve_at_once(feeder: Feeder) -> bool:
     """With no gate there is nothing to judge in order. Kernels start from odometry, not chords."""
     store, solver = feeder.store, feeder.store.solver
+    if plain := _is_least_squares(store.config):
+        store.accept_all()
     feeder.feed(len(feeder.late))
     feeder.start_segments(len(feeder.arrivals.ids))
     store.set_counters(judged=store.totals["queued"])
@@ -255,10 +255,11 @@ def _solve_at_once(feeder: Feeder) -> bool:
             if frames.apart(store, row):
                 frames.join(store, row, Reason.TAKEN)
     store.set_verdicts(rows[store.verdicts["status"][rows] == UNTESTED], ACCEPTED, Reason.TAKEN)
-    plain = _is_least_squares(store.config)
-    if plain:
-        start_chordal(solver, solve_positions=len(solver.segments) > 1)
-    return methods.converge(store, reorder=not plain)
+    whole = len(solver.segments) == 1
+    if not plain or (whole and start_at_guess(solver, feeder.guesses, store.totals["spread"])):
+        return methods.converge(store)
+    start_chordal(solver, solve_positions=not whole)
+    return methods.converge(store, reorder=False)
 
 
 def _fix_gauge(feeder: Feeder, fixed: int | None) -> None:

@@ -34,8 +34,9 @@ def _largest(store: Store) -> np.ndarray:
 
 def _log_prior(store: Store, bias: np.ndarray, precision: np.ndarray) -> float:
     """The prior's density times the posterior's width, over the axes that have a bias."""
-    axes = np.flatnonzero(bias)
-    block = precision[np.ix_(axes, axes)]
+    if not len(axes := np.flatnonzero(bias)):
+        return 0.0
+    block = precision[axes][:, axes]
     sign, log_determinant = np.linalg.slogdet(block / (2 * np.pi))
     if sign <= 0 or (block.diagonal() <= 0).any():
         return -np.inf
@@ -82,7 +83,7 @@ def proposals(store: Store) -> Iterator[Proposal]:
         for changed in (*combinations(np.flatnonzero(allowed), 1), ()):
             free = now != 0
             free[list(changed)] ^= True
-            bias, block = np.zeros_like(now), precision[np.ix_(free, free)]
+            bias, block = np.zeros_like(now), precision[free][:, free]
             if not np.linalg.det(block) > 0:
                 continue
             bias[free] = np.linalg.solve(block, (precision @ now + gradient)[free])

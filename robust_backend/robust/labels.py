@@ -50,8 +50,9 @@ def contexts(store: Store, rows: np.ndarray) -> np.ndarray:
 def _counts(store: Store, waiting_too: bool) -> np.ndarray:
     """Real and imaginary edges, by kind and context: the true, then the false."""
     verdicts, prior = store.verdicts, np.array(PRIORS.counts)
-    rows = np.concatenate([store.open_rows(accepted=True), store.open_rows(accepted=False)])
-    rows = rows if waiting_too else rows[verdicts["status"][rows] != PENDING]
+    rows = store.reviewable()
+    status = verdicts["status"][rows]
+    rows = rows[(status == ACCEPTED) | (status == REJECTED) | (status == PENDING) & waiting_too]
     cells = len(prior) * verdicts["kind"][rows].astype(int) + contexts(store, rows)
     cells = 2 * cells + (verdicts["status"][rows] != ACCEPTED)
     counts = np.bincount(cells, minlength=len(Kind) * prior.size).reshape(-1, *prior.shape) + prior

@@ -7,7 +7,7 @@ import numpy as np
 from robust_backend.robust import kernels
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import ACCEPTED, NO_GATE, ODOMETRY, Reason
-from robust_backend.solver.optimise import Objective, minimise
+from robust_backend.solver.optimise import Objective, Optimum, minimise
 from robust_backend.solver.solver import Solver
 
 GNC_STEP = 1.4
@@ -34,6 +34,11 @@ class Reweighted(Objective):
         self.fixed[self.rows] = 0.0
         self.floor = WEAKEST_ODOMETRY * (store.verdicts["kind"][self.rows] == ODOMETRY)
         self.limits = store.model["kernel_limits"][store.verdicts["rank"][self.rows]]
+
+    def counted(self, solver: Solver) -> np.ndarray:
+        mask = self.fixed > 0
+        mask[self.rows] = True
+        return mask
 
     def cost(self, solver: Solver, chi2: np.ndarray, step: float) -> float:
         return float(
@@ -126,10 +131,10 @@ def _graduate(store: Store, objective: Reweighted) -> None:
             break
 
 
-def reweight(store: Store, tolerance: float, iterations: int) -> None:
+def reweight(store: Store, tolerance: float, iterations: int) -> Optimum:
     """Optimise the whole graph under the kernel, to within a share of its cost."""
     store.set_counters(dirty=False)
-    minimise(store.solver, Reweighted(store), tolerance, iterations)
+    return minimise(store.solver, Reweighted(store), tolerance, iterations)
 
 
 def converge(store: Store, reorder: bool = True) -> bool:
@@ -140,12 +145,11 @@ def converge(store: Store, reorder: bool = True) -> bool:
     if objective.kernel == kernels.NONE or not len(objective.rows):
         objective.apply(np.ones(len(objective.rows)))
         tolerance = min(1e-9 * len(store.verdicts), 1e-6)  # small graphs can afford more digits
-        return minimise(solver, Objective(), tolerance, reorder=reorder)
+        return minimise(solver, Objective(), tolerance, reorder=reorder).converged
     if method == "gnc":
         _graduate(store, objective)
     elif method == "switchable":
         minimise(solver, Switched(store), 1e-6, 100)
     # Reweighting converges slowly where it does all the work, with no gate before it.
-    return minimise(
-        solver, objective, *((1e-10, 500) if store.model["gate"] == NO_GATE else (2e-4, 50))
-    )
+    limits = (1e-10, 500) if store.model["gate"] == NO_GATE else (2e-4, 50)
+    return minimise(solver, objective, *limits).converged

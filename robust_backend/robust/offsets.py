@@ -64,7 +64,8 @@ def _integrate(
                 scaled = sigmas[k, row] * precisions[k, row, column] * sigmas[k, column]
                 factor[row, column] = (row == column) + scaled
         log_determinant = cholesky.factorise(factor)
-        out[k] = 0.5 * (cholesky.whiten(factor, vector) - log_determinant)
+        gain = 0.5 * (cholesky.whiten(factor, vector) - log_determinant)
+        out[k] = gain if np.isfinite(gain) else -np.inf
 
 
 def gains(precisions: np.ndarray, gradients: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
@@ -72,4 +73,4 @@ def gains(precisions: np.ndarray, gradients: np.ndarray, sigmas: np.ndarray) -> 
     out, dof = np.empty(len(gradients)), gradients.shape[1]
     sigmas = np.ascontiguousarray(sigmas, float)
     _integrate(precisions, gradients, sigmas, np.empty((dof, dof)), np.empty(dof), out)
-    return np.nan_to_num(out, nan=-np.inf)
+    return out

@@ -160,7 +160,6 @@ class Readout:
     ) -> Result:
         """The present state, with the edges in the order of `rows` if that is given."""
         store, solver = self.store, self.store.solver
-        solver.estimates()
         errors = np.empty((solver.edge_count, solver.dof))
         poses, chi2 = solver.evaluate(errors=errors)
         ids, every = np.array(self.ids, np.uint64), np.arange(len(chi2))

@@ -6,6 +6,7 @@ log determinant of the information. Terms that are the same for all explanations
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +31,12 @@ class Score(NamedTuple):
 
     @property
     def total(self) -> float:
-        return float(np.nan_to_num(sum(self), nan=-np.inf, posinf=-np.inf, neginf=-np.inf))
+        total = float(sum(self))
+        return total if math.isfinite(total) else -np.inf
 
 
-def score(store: Store) -> Score:
-    """Of the present explanation, which must be solved and factorised."""
-    poses, chi2 = store.solver.evaluate()
+def score(store: Store, poses: np.ndarray, chi2: np.ndarray) -> Score:
+    """Of the present explanation, which must be factorised at this optimum."""
     return Score(
         _log_evidence(store, chi2),
         labels.refused_log_likelihood(store),
@@ -48,8 +49,8 @@ def score(store: Store) -> Score:
     )
 
 
-def _log_evidence(store: Store, costs: np.ndarray) -> float:
-    solver, verdicts = store.solver, store.verdicts
+def _log_evidence(store: Store, chi2: np.ndarray) -> float:
+    solver, verdicts, costs = store.solver, store.verdicts, chi2.copy()
     tailed = robust_rows(store)
     limits = store.model["gate_limits"][verdicts["rank"][tailed]]
     costs[tailed] = limits * kernels.pareto_cost(costs[tailed] / limits)

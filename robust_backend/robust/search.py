@@ -74,8 +74,9 @@ class Search:
         store = self.store
         loops = int(store.totals["statuses"][CLOSURE:, ACCEPTED].sum())
         tolerance = 0.1 / (1 + store.solver.dof * loops)  # a tenth of a nat, as a share of the cost
-        methods.reweight(store, max(tolerance, 0 if store.in_skeleton else 2e-4), ITERATIONS)
-        self.score = score(store).total
+        tolerance = max(tolerance, 0 if store.in_skeleton else 2e-4)
+        optimum = methods.reweight(store, tolerance, ITERATIONS)
+        self.score = score(store, optimum.poses, optimum.chi2).total
         self.count_passes(1)
 
     def attempt(self, change: Callable[[], object]) -> bool:

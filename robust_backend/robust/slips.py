@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln
 
 from robust_backend.robust import noise, offsets
 from robust_backend.robust.offsets import Fit
@@ -63,11 +63,12 @@ def proposals(fit: Fit, near: Slip | None = None) -> Iterator[Proposal]:
     gains = np.array(
         [offsets.gains(*block, (sharpness * each)[:, store.parts] * axes) for each in sigmas]
     )
-    size = int(np.argmax(logsumexp(gains, axis=1) - costs))
+    size = int(np.argmax(np.logaddexp.reduce(gains, axis=1) - costs))
     gains = gains[size]
     stretch = _stretch(store, rows, gains)
     slip = Slip(rows[stretch], sigmas[size], -costs[size])
-    gain = logsumexp(gains[stretch]) - costs[size] + np.log(min(NEARBY / len(stretch), 1.0))
+    gain = np.logaddexp.reduce(gains[stretch]) - costs[size]
+    gain += np.log(min(NEARBY / len(stretch), 1.0))
     gain += _log_rate(store, len(store.slips) + 1) - _log_rate(store, len(store.slips))
     yield Proposal(gain, partial(store.set_noise, store.model["factors"], (*store.slips, slip)))
 

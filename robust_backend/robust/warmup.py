@@ -19,6 +19,7 @@ from robust_backend.solver.chordal import start_chordal
 def compile_all(dimension: int) -> None:
     """Make each compiled call once, on a graph of three poses."""
     store = Store(dimension, Config())
+    store.reserve(0, store.edge_room + 1)
     solver, rows = store.solver, np.array([2])
     store.add_segment(arrays.identity(dimension), 0)
     steps = np.tile(arrays.exp(np.eye(solver.dof)[0]), (3, 1))

@@ -13,6 +13,29 @@ from robust_backend.solver.jit import entry, fixed, fixed_row
 from robust_backend.solver.solver import Solver
 from robust_backend.solver.tables import RELATIVE, State
 
+NEARLY_LINEAR = 0.25  # radians
+
+
+def start_at_guess(solver: Solver, guess: np.ndarray, metres: float) -> bool:
+    """Start at these poses, if the relaxation would gain nothing. Returns whether it did.
+
+    They must miss no edge by much in angle, or by so many `metres`. They must also keep the
+    odometry's headings roughly: a loop that winds once too often misses each edge only slightly.
+    The solver must hold dead reckoning, in one segment. A pose with no guess is NaN.
+    """
+    reckoned = solver.poses["point"].copy()
+    poses = reckoned if np.isnan(guess[1:]).any() else np.r_[reckoned[:1], guess[1:]]
+    errors = np.empty((solver.edge_count, solver.dof))
+    solver.linearise_at(poses, at_once=False)
+    solver.evaluate(errors=errors)
+    distances, angles = group.lengths(errors.T)
+    if angles.max(initial=0) < NEARLY_LINEAR and distances.max(initial=0) < metres:
+        _, turns = group.lengths(group.log(group.between(reckoned.T, poses.T)))
+        if turns.max() < np.pi / 2:
+            return True
+    solver.linearise_at(reckoned, at_once=False)
+    return False
+
 
 def start_chordal(solver: Solver, *, solve_positions: bool = True) -> None:
     """Estimate rotations, then positions, each by one linear solve.

@@ -7,6 +7,7 @@ import numpy as np
 from robust_backend.geometry import group
 from robust_backend.solver.jit import entry, fixed, fixed_row, store, wide
 from robust_backend.solver.marginals import begin, project, project_relative, seed
+from robust_backend.solver.ordering import enlarged
 from robust_backend.solver.residuals import chi_square, linear_error, linearise, residual
 from robust_backend.solver.substitution import current, parent_of, solve_pose
 from robust_backend.solver.tables import NONE, State
@@ -37,6 +38,11 @@ def dead_reckon(state: State, out: np.ndarray, columns: int) -> None:
 
 
 @entry
+def reserve_fronts(state: State, numbers: int) -> None:
+    state.fronts = enlarged(state.fronts, state.workspace[0].fronts_used, numbers)
+
+
+@entry
 def set_weights(state: State, rows: np.ndarray, weights: np.ndarray) -> None:
     for place in range(len(rows)):
         set_weight(state, rows[place], weights[place])
@@ -51,13 +57,19 @@ def mark_poses(state: State, indices: np.ndarray) -> None:
 
 @entry
 def evaluate(
-    state: State, step: float, trial: np.ndarray, chi2: np.ndarray, errors: np.ndarray
+    state: State,
+    step: float,
+    wanted: np.ndarray,
+    trial: np.ndarray,
+    chi2: np.ndarray,
+    errors: np.ndarray,
 ) -> None:
-    """Every pose after `step` times its delta, and every edge's chi-square there.
+    """Every pose after `step` times its delta, and every wanted edge's chi-square there.
 
     `errors` has a row for every edge, or none.
     """
-    poses, edges = state.poses, state.edges
+    poses, edges, cliques = state.poses, state.edges, state.cliques
+    version = state.workspace[0].version
     twist, source, target = (
         state.workspace[0].twist,
         state.workspace[0].source,
@@ -65,10 +77,15 @@ def evaluate(
     )
     for index in range(len(trial)):
         pose = poses[index]
+        if pose.clique == NONE or cliques[pose.clique].solved != version:
+            solve_pose(state, index)
         for k in range(len(twist)):
             twist[k] = step * pose.delta[k]
         store(trial[index], group.retract(fixed(pose.point), fixed(twist)))
     for row in range(len(chi2)):
+        if not wanted[row]:
+            chi2[row] = 0.0
+            continue
         edge = edges[row]
         for k in range(len(source)):
             source[k] = trial[edge.source, k]

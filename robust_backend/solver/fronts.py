@@ -32,10 +32,10 @@ def _corner(matrix: np.ndarray, top: int, left: int) -> Any:
 def _add_product(
     fronts: np.ndarray, corner: int, side: int, edge: Record, left: int, right: int
 ) -> None:
-    """Add weight * J_left' J_right to the block at `corner`."""
+    """Add weight * J_left' J_right to the block at `corner`, where it is above the diagonal."""
     dof, weight = len(edge.error), edge.weight
     for row in range(0, dof, 3):
-        for column in range(0, dof, 3):
+        for column in range(row if left == right else 0, dof, 3):
             for k in range(0, dof, 3):
                 ours = _corner(edge.jacobians[left], k, row)
                 theirs = _corner(edge.jacobians[right], k, column)

@@ -15,7 +15,7 @@ from robust_backend.solver.tree import mark_path, rebuild_top, set_weight
 # How far a pose may get from its linearisation point: in `workspace.unit`, and in radians.
 RELINEARISE_DISTANCE, RELINEARISE_RADIANS = 0.2, 0.1
 URGENT = 5.0  # times that, beyond which the update iterates instead of waiting for a sweep
-NOTICEABLE = 0.002  # smaller changes are not passed down the tree by a sweep
+NOTICEABLE = 0.02  # smaller changes are not passed down the tree by a sweep
 SWEEP_EVERY = 10  # factorisations
 LONGEST_TAIL = 32  # dead-reckoned poses that may wait for one
 UNCHANGED = 1 << 62

@@ -285,3 +285,22 @@ def order(
         used += element.pivots + element.size
         new += 1
     return new, members
+
+
+@leaf
+def postorder(elements: np.ndarray, given: int, out: np.ndarray) -> None:
+    """List the new elements subtree by subtree, so that a parent finds its children in the cache."""
+    end = len(out)
+    for index in range(given, given + end):
+        elements[index].outside = 1  # here, the size of its subtree
+    for index in range(given, given + end):
+        if elements[index].parent != NONE:
+            elements[elements[index].parent].outside += elements[index].outside
+    for index in range(given + end - 1, given - 1, -1):
+        element = elements[index]
+        if element.parent == NONE:
+            place, end = end - 1, end - element.outside
+        else:
+            place = elements[element.parent].seen - 1  # and where its listed part begins
+            elements[element.parent].seen -= element.outside
+        out[place], element.seen = index, place

@@ -8,6 +8,7 @@ import numpy as np
 
 from robust_backend.geometry import arrays
 from robust_backend.solver import entries, inverse, tables
+from robust_backend.solver.growth import grown, largest_reservation
 from robust_backend.solver.incremental import iterate
 from robust_backend.solver.jit import direct
 from robust_backend.solver.tables import NONE, WORLD
@@ -20,15 +21,6 @@ _EDGE_INPUTS = ("source", "target", "form", "measurement", "arm", "whitener", "w
 _COUNTERS = ("work", "unit")  # that outlast a factorisation
 
 Columns = dict[str, np.ndarray]
-
-
-def grown(table: np.ndarray, rows: int) -> np.ndarray:
-    """The table, or a zero-padded copy if it has fewer rows than asked."""
-    if rows <= len(table):
-        return table
-    longer = np.zeros(max(rows, 2 * len(table)), table.dtype)
-    longer.view(np.uint8)[: table.nbytes] = table.view(np.uint8)
-    return longer
 
 
 def roots_of(parents: np.ndarray) -> np.ndarray:
@@ -132,8 +124,12 @@ class Solver:
 
     def reserve(self, poses: int, edges: int, segments: int = 0) -> None:
         """Make room for this many rows in all."""
+        if edges > len(self._edge_table):  # the fronts will grow as the edges do
+            self._edge_table = grown(self._edge_table, edges)
+            each = self._workspace["fronts_used"] / max(self.edge_count, 1)
+            wanted = min(each * len(self._edge_table), largest_reservation() / 16)
+            entries.reserve_fronts(self.state, int(wanted))
         self._pose_table = grown(self._pose_table, poses)
-        self._edge_table = grown(self._edge_table, edges)
         self._segment_table = grown(self._segment_table, segments)
         tables.attach(self.state, self._pose_table, self._edge_table, self._segment_table)
         self._readable = [
@@ -333,19 +329,19 @@ class Solver:
         return out
 
     def evaluate(
-        self, step: float = 1.0, errors: np.ndarray | None = None
+        self, step: float = 1.0, wanted: np.ndarray | None = None, errors: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The poses after a share of their deltas, and each edge's chi-square there.
 
-        The deltas must be current, as `factorise` and `estimates` leave them. `errors` takes the
-        residuals.
+        That is 0 for an edge that the mask `wanted` leaves out. `errors` takes the residuals.
         """
         trial, chi2 = (
             np.empty((self._workspace["poses"], self.width)),
             np.empty(self._workspace["edges"]),
         )
         errors = np.empty((0, self.dof)) if errors is None else errors
-        entries.evaluate(self.state, step, trial, chi2, errors)
+        wanted = np.ones(len(chi2), bool) if wanted is None else wanted
+        entries.evaluate(self.state, step, wanted, trial, chi2, errors)
         return trial, chi2
 
     def dead_reckoning(self) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_backend.solver.dissection import LEVELS, dissect
 from robust_backend.solver.jit import Record, inner, leaf, wide
-from robust_backend.solver.ordering import ELEMENT, VARIABLE, enlarged, order
+from robust_backend.solver.ordering import ELEMENT, VARIABLE, enlarged, order, postorder
 from robust_backend.solver.tables import NONE, WORLD, State
 
 NEWEST = 12  # poses kept at the root, where the next edges are likely to land
@@ -87,14 +87,17 @@ def _capacity(size: int) -> tuple[int, int]:
 
 
 @leaf
-def _place(elements: np.ndarray, cliques: np.ndarray, workspace: Record) -> tuple[int, int, int]:
-    """Name a clique for each new element, a free one if it can.
+def _place(
+    elements: np.ndarray, new: np.ndarray, cliques: np.ndarray, workspace: Record
+) -> tuple[int, int, int]:
+    """Name a clique for each `new` element, a free one if it can.
 
     Returns the cliques, members and front entries that the pools must hold, with the rest added.
     """
     dof = len(workspace.product)
     count, members, fronts = workspace.cliques, workspace.members_used, workspace.fronts_used
-    for element in elements:
+    for place in new:
+        element = elements[place]
         element.name = NONE
         if element.pivots > 0:
             size_class, capacity = _capacity(element.pivots + element.size)
@@ -352,13 +355,15 @@ def rebuild_top(state: State) -> None:
     if count == workspace.poses - 1:
         _empty_pools(workspace)
     total, members = _order_top(state, variables, elements, given, members, used)
-    clique_count, member_count, entries = _place(elements[given:total], state.cliques, workspace)
+    new = np.empty(total - given, np.int32)
+    postorder(elements, given, new)
+    clique_count, member_count, entries = _place(elements, new, state.cliques, workspace)
     cliques = state.cliques = enlarged(state.cliques, workspace.cliques, clique_count)
     pool = state.members = enlarged(pool, workspace.members_used, member_count)
     state.fronts = enlarged(state.fronts, workspace.fronts_used, entries)
     sequence, length = np.empty(total - given, np.int32), 0
     workspace.widest *= 0.99
-    for place in range(given, total):
+    for place in new:
         if elements[place].name == NONE:
             continue
         sequence[length] = elements[place].name

@@ -72,7 +72,7 @@ def test_the_score_agrees_with_a_dense_computation(dimension, seed):
     search.evaluate()
     kept = graph.take(np.delete(np.arange(len(graph.pairs)), refused))
     sigmas = factors[kept.kinds][:, store.parts]
-    terms = score(store)
+    terms = score(store, *store.solver.evaluate())
     expected = dense_log_evidence(kept, store.solver.estimates()[1:], sigmas)
     assert terms.accepted + terms.frames == pytest.approx(expected, abs=0.02)
     whiteners = np.linalg.cholesky(graph.information[refused])
@@ -106,10 +106,10 @@ def test_what_the_map_can_absorb_agrees_with_a_dense_computation(dimension, seed
 @seeds
 def test_the_gate_predicts_the_change_in_the_score(dimension, seed):
     _, store, search = small(dimension, seed)
-    row, before = store.judged()[-1:], score(store)
+    row, before = store.judged()[-1:], score(store, *store.solver.evaluate())
     labels.revoke(store, row)
     search.evaluate()
-    after = score(store)
+    after = score(store, *store.solver.evaluate())
     gate.retest(store.tables, row, np.zeros(1), np.ones(1, bool), np.inf, 0)
     change = before.accepted + before.refused - after.accepted - after.refused
     assert store.verdicts["log_odds"][row] == pytest.approx(change, abs=0.05)

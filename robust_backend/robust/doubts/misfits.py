@@ -99,6 +99,8 @@ def contradicted_edge(fit: MapFit) -> Iterator[Doubt]:
 
 def outvoted_references(fit: MapFit) -> Iterator[Doubt]:
     """No more of them place the map than say that it is elsewhere."""
+    if not fit.store.totals["statuses"][[PRIOR, GNSS]].any():
+        return
     rows = np.flatnonzero((fit.kinds == PRIOR) | (fit.kinds == GNSS))
     held = np.isin(rows, fit.inliers)
     open_ = (

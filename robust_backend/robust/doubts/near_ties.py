@@ -32,7 +32,10 @@ def best_rival(fit: MapFit, rivals: Sequence[Rival]) -> Iterator[Doubt]:
 
 def lone_closures(fit: MapFit) -> Iterator[Doubt]:
     """Closures that moved the map far on poor odds, and that nothing has checked since."""
-    rows, verdicts = fit.long_inliers, fit.verdicts
+    verdicts = fit.verdicts
+    if not (verdicts["miss"][:, 0] > FAR * fit.least_shift).any():
+        return
+    rows = fit.long_inliers
     low, high = np.sort(fit.along[np.array([fit.early[rows], fit.late[rows]])], axis=0)
     weak = np.isin(verdicts["reason"][rows], (Reason.FITS, Reason.WITHIN_GATE))
     weak &= (verdicts["log_odds"][rows] < CLOSE_CALL) & (fit.kinds[rows] == CLOSURE)

@@ -161,7 +161,8 @@ def _enter(tables: Tables, row: int, later: int) -> None:
         verdict.status = UNTESTED
         verdict.reason = Reason.NOT_JUDGED.value
         describe(tables, row)
-        find_neighbours(poses, state.edges, verdicts, tracks, row)
+        if not model.accepts_all:
+            find_neighbours(poses, state.edges, verdicts, tracks, row)
         verdicts[totals.queued].queue = row
         totals.queued += 1
     tracks[later].latest_edge = row

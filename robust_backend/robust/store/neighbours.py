@@ -14,10 +14,9 @@ NEIGHBOUR_SEARCH = 256  # edges looked at, around each end
 
 @leaf
 def steps_between(poses: np.ndarray, tracks: np.ndarray, first: int, second: int) -> int:
-    """Along the odometry; a huge number for poses of different segments."""
-    if poses[first].segment != poses[second].segment:
-        return 1 << 40
-    return abs(tracks[first].depth - tracks[second].depth)
+    """Along the odometry. Poses of different segments are more than `NEARBY` apart."""
+    steps = abs(tracks[first].depth - tracks[second].depth)
+    return steps if steps > NEARBY or poses[first].segment == poses[second].segment else 1 << 40
 
 
 @leaf
@@ -40,6 +39,10 @@ def _rank_neighbour(
 ) -> None:
     """Insert an edge among a row's neighbours, if it is one of the nearest."""
     steps, _ = separation(poses, tracks, edges[row], edges[new])
+    last = wide(listed[NEIGHBOURS - 1])
+    if last != NONE and steps <= NEARBY:
+        if steps >= separation(poses, tracks, edges[row], edges[last])[0]:
+            return
     for place in range(NEIGHBOURS):
         held = wide(listed[place])
         if steps > NEARBY or held == new:

@@ -25,7 +25,8 @@ from robust_backend.robust.store.tables import (
     Reason,
 )
 from robust_backend.robust.store.verdicts import set_verdicts
-from robust_backend.solver.solver import Saved, Solver, grown
+from robust_backend.solver.growth import grown
+from robust_backend.solver.solver import Saved, Solver
 from robust_backend.solver.tables import NONE
 
 
@@ -184,6 +185,10 @@ class Store:
         model["gate"], model["kernel"] = GATES.index(config.gate), KERNELS.index(kernel)
         model["gate_limits"] = kernels.quantile(config.confidence, np.maximum(np.arange(7), 1))
         model["kernel_limits"] = config.kernel_scale**2 or model["gate_limits"]
+
+    def accept_all(self) -> None:
+        """Promise that every edge will keep its full weight, which makes adding one quicker."""
+        self.model["accepts_all"] = True
 
     def reserve(self, poses: int, edges: int) -> None:
         """Make room for this many rows in all."""

@@ -141,6 +141,7 @@ def model_type(dof: int) -> np.dtype:
             ("kernel", "i8"),
             ("kernel_limits", "f8", 7),  # the kernel's squared scale, by rank
             ("gate_limits", "f8", 7),  # the chi-square quantile, by rank
+            ("accepts_all", "?"),  # for good, so that no edge needs its neighbours
             ("false_widths", "f8", 6),  # see `Priors`
             ("slight_miss", "f8", 2),  # the sigmas of a poor closure, in steps and radians
             ("factors", "f8", (FAMILIES, 2)),  # on translation and rotation sigmas
