@@ -21,10 +21,10 @@ from robust_backend.proximity.selection import (
 from robust_backend.robust.frames import EARTH
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import Tables
+from robust_backend.solver.growth import grown
 from robust_backend.solver.incremental import RELINEARISE_DISTANCE, URGENT
 from robust_backend.solver.jit import Record, direct, entry, fixed, inner, leaf, store, wide
 from robust_backend.solver.residuals import estimate
-from robust_backend.solver.growth import grown
 from robust_backend.solver.substitution import current, solve_pose
 from robust_backend.solver.tables import NONE
 

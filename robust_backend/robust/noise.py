@@ -7,16 +7,26 @@ which are what shapes the map, stay until the data proves them wrong.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from robust_backend.robust import labels
+from robust_backend.robust.noise_search import (
+    FAMILY,
+    OPTIONS,
+    Rules,
+    add_errors,
+    departure_cost,
+    maximise,
+    size_cost,
+)
 from robust_backend.robust.offsets import Fit
 from robust_backend.robust.priors import PRIORS
 from robust_backend.robust.proposal import Proposal
-from robust_backend.robust.store.insertion import ROUNDING, usual_family
+from robust_backend.robust.store.insertion import usual_family
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import (
     CLOSURE,
@@ -35,7 +45,8 @@ BY_FAMILY, BY_PART = range(2)  # the axes of the factors, and the places in `Pri
 _FAMILY = np.arange(FAMILIES)
 _REFERENCES = (_FAMILY > CLOSURE) & (_FAMILY < UNSTATED)
 _CLOSURES = np.array([CLOSURE, CLOSURE + UNSTATED, CLOSURE + STATIONARY])
-_DEPARTING = np.array([[False, False], [True, False], [False, True], [True, True]])  # by part
+_IS_CLOSURE = np.isin(_FAMILY, _CLOSURES)
+_POORER = 1.0 + _IS_CLOSURE[:, None]  # than a poor step of odometry
 _ODOMETRY = _CLOSURES - CLOSURE + ODOMETRY
 
 
@@ -54,48 +65,29 @@ def _bases(store: Store) -> list[np.ndarray]:
     return [stated, np.log(store.full_factors)]
 
 
-def _tied(base: np.ndarray, commons: np.ndarray) -> np.ndarray:
-    """By common factor, family and part: the logs of the factors that are tied to it."""
-    return base + commons[:, None, None] * ~_REFERENCES[:, None]
+def _families(store: Store) -> np.ndarray:
+    """A record for each, with no errors yet."""
+    families, members = np.zeros(FAMILIES, FAMILY), store.totals["members"]
+    families["now"], families["noisiness"] = np.log(store.model["factors"]), _log_noisiness(store)
+    families["present"], families["reference"] = members > 0, _REFERENCES
+    families["guessed"][UNSTATED:], families["guessed"][ODOMETRY] = True, store.odometry_guessed
+    # Drift over a long way is often worse than the steps' noise implies.
+    families["drifts"][ODOMETRY] = store.in_skeleton
+    for kind in (ODOMETRY, CLOSURE):
+        families["usual"][usual_family(members, kind)] = True
+    return families
 
 
-def _departure_costs(departures: np.ndarray, fixed_cost: np.ndarray | float) -> np.ndarray:
-    sizes = np.abs(departures)
-    return (sizes > 1e-9) * (fixed_cost + PRIORS.noise_costs[1] * sizes)
-
-
-def _family_costs(store: Store, logs: np.ndarray, tied: np.ndarray) -> np.ndarray:
-    """Of each family's departures from the factors that are tied to the common one."""
-    departures = logs - tied
-    stated, _, unsure = PRIORS.noise_costs
-    free = ((_FAMILY >= UNSTATED) | (_FAMILY == ODOMETRY) & store.odometry_guessed)[:, None]
-    if store.in_skeleton:  # drift over a long way is often worse than the steps' noise implies
-        free = free | (_FAMILY == ODOMETRY)[:, None] & (departures > 0)
-    costs = _departure_costs(departures, np.where(free, unsure, stated))
-    if not store.in_skeleton:
-        whole, part = np.log(PRIORS.overruled)
-        together = (departures > whole).all(-1) | (departures < -whole).all(-1)
-        # Sigmas that are too large in both parts are a safe guess, and keep their ratio.
-        overruled = (np.abs(departures) >= part) & (logs > 0).any(-1, keepdims=True)
-        slight = (costs > 0) & ~overruled & ~together[..., None]
-        slight_gain = (costs > 0) & (departures < 0) & (departures > -whole)
-        costs[np.where(_REFERENCES[:, None], slight_gain, slight & ~free)] = np.inf
-    return np.where(store.totals["members"][:, None] > 0, costs, 0.0)
-
-
-def _common_costs(store: Store, family_costs: np.ndarray, commons: np.ndarray) -> np.ndarray:
-    """Of each common factor. In the full graph, it must be that of some family."""
-    usual = [usual_family(store.totals["members"], kind) for kind in (ODOMETRY, CLOSURE)]
-    used = (family_costs[:, usual] == 0).any((1, 2))
-    costs = _departure_costs(commons, PRIORS.noise_costs[0])
-    return np.where(used | store.in_skeleton, costs, np.inf)
+def _rules(store: Store) -> Rules:
+    (stated, slope, unsure), (by_family, by_part) = PRIORS.noise_costs, PRIORS.overruled
+    return stated, slope, unsure, math.log(by_family), math.log(by_part), not store.in_skeleton
 
 
 def poor_sigmas(store: Store) -> np.ndarray:
     """Those of a poor sensor, by family and part."""
-    poor = np.tile(np.array(PRIORS.poor_sigmas) * (store.mean_step, 1.0), (FAMILIES, 1))
-    poor[_CLOSURES] *= 2.0
-    poor[_CLOSURES, 0] += 0.005 * store.totals["spread"]
+    metres, radians = PRIORS.poor_sigmas
+    poor = _POORER * (metres * store.mean_step, radians)
+    poor[:, 0] += _IS_CLOSURE * (0.005 * store.totals["spread"])
     return poor
 
 
@@ -103,11 +95,6 @@ def _log_noisiness(store: Store) -> np.ndarray:
     """The log of each family's stated sigmas over those of a poor sensor."""
     logs = 0.5 * np.log(store.totals["variances"][:, [0, -1]]) - np.log(poor_sigmas(store))
     return np.where(((store.totals["members"] > 0) & ~_REFERENCES)[:, None], logs, -np.inf)
-
-
-def _size_costs(noisiness: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    """Of loosening a family toward a poor sensor's sigmas. Edges as noisy as that fit any map."""
-    return np.exp(2 * noisiness) * np.expm1(2 * np.maximum(logs, 0.0))
 
 
 def _limits(store: Store) -> tuple[np.ndarray, np.ndarray]:
@@ -137,10 +124,10 @@ def _least_for_references(store: Store) -> np.ndarray:
     one whose errors are new each time is taken as better than stated."""
     if store.full_factors is not None:
         return np.log(np.minimum(store.full_factors, 1.0))
-    rows, least = store.open_rows(accepted=True), np.zeros((FAMILIES, 1))
-    families, (correlation, factor) = store.verdicts["family"][rows], PRIORS.independent_references
+    least, (correlation, factor) = np.zeros((FAMILIES, 1)), PRIORS.independent_references
     for family in np.flatnonzero(_REFERENCES & (store.totals["members"] > 1)):
-        own = rows[families == family]
+        own = store.open_rows(accepted=True)
+        own = own[store.verdicts["family"][own] == family]
         own = own[np.argsort(store.robots(own), kind="stable")]
         errors = store.solver.residuals(own) * store.counted_axes(own)
         signs = np.sign(errors[1:] * errors[:-1])
@@ -155,32 +142,22 @@ def limited(store: Store, factors: np.ndarray) -> np.ndarray:
 
 
 def log_prior(store: Store) -> float:
-    logs, least = np.log(store.model["factors"]), np.inf
+    families, best = _families(store), -np.inf
+    families["lowest"] = families["highest"] = logs = families["now"]
     for base in _bases(store):
-        commons = np.append(logs - base, 0.0)
-        costs = _family_costs(store, logs, _tied(base, commons))
-        least = min(least, (costs.sum((1, 2)) + _common_costs(store, costs, commons)).min())
-    return -float(least + _size_costs(_log_noisiness(store), logs).sum())
+        families["base"] = base
+        best = max(best, maximise(families, np.append(logs - base, 0.0), 1, _rules(store)))
+    return best
 
 
 def _sums(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """The squared errors and the redundancy of the accepted edges, by family and part."""
-    store, weights, verdicts = fit.store, fit.weights[:, None], fit.store.verdicts
-    leverages = weights * np.diagonal(fit.covariances, axis1=1, axis2=2)
-    spare = np.clip(1 - leverages, 0, 1)
-    # Errors no larger than rounding come from exact data, which says nothing about noise.
-    sharpness = np.diagonal(store.solver.edges["whitener"], axis1=1, axis2=2)
-    rounding = sharpness * np.array([store.mean_step, 1.0])[store.parts] * 4 * ROUNDING
-    teaches = (fit.errors**2 > spare * rounding**2) & ~verdicts["exact"][:, None]
+    store, sums = fit.store, np.zeros((2, FAMILIES, 2))
+    teaches = ~store.verdicts["exact"]
     for slip in store.slips:
         teaches[slip.rows] = False
-    counted = store.counted_axes(slice(None)) & teaches
-    cells = (2 * verdicts["family"][:, None] + store.parts)[counted]
-    squares, redundancy = (
-        np.bincount(cells, values[counted], 2 * FAMILIES).reshape(-1, 2).astype(float)
-        for values in (weights * fit.errors**2, spare)
-    )
-    return squares, redundancy
+    add_errors(store.tables, teaches, fit.weights, fit.errors, fit.covariances, sums)
+    return sums[0], sums[1]
 
 
 def proposals(fit: Fit) -> Iterator[Proposal]:
@@ -261,10 +238,10 @@ def scan(store: Store) -> np.ndarray:
     peaks = np.log(found["widths"] / np.where(axes, sigmas, found["widths"])).sum(1)
     logs = np.linspace(-EXTREME, EXTREME, SCAN_POINTS)[:, None]
     odds = peaks - axes.sum(1) * logs - 0.5 * found["chi2"] * np.exp(-2 * logs)
-    scaled = _tied(np.log(now), logs[:, 0])
+    scaled = np.log(now) + logs[..., None] * ~_REFERENCES[:, None]
     values = np.logaddexp(0.0, np.nan_to_num(odds, nan=-np.inf)).sum(1)
-    values -= _departure_costs(logs[:, 0], PRIORS.noise_costs[0])
-    values -= _size_costs(_log_noisiness(store), scaled).sum((1, 2))
+    values -= departure_cost(logs[:, 0], *PRIORS.noise_costs[:2])
+    values -= size_cost(_log_noisiness(store), scaled).sum((1, 2))
     return limited(store, np.exp(scaled[np.argmax(values)]))
 
 
@@ -279,34 +256,24 @@ def _best(
     store: Store, squares: np.ndarray, redundancy: np.ndarray, may_stay: bool = True
 ) -> tuple[float, np.ndarray]:
     """Maximise the prior plus the likelihood of these sums, over the ways to tie families."""
-    now, noisiness = np.log(store.model["factors"]), _log_noisiness(store)
-    lowest, highest = _limits(store)
-    tying = ~_REFERENCES & (store.totals["members"] > 0)
-    best, chosen = -np.inf, now
+    families, best = _families(store), -np.inf
+    now = chosen = families["now"]
+    families["lowest"], families["highest"] = lowest, highest = _limits(store)
+    families["squares"], families["redundancy"] = squares, redundancy
+    tying = ~_REFERENCES & families["present"]
     for base in _bases(store):
         sums = np.array([(squares + CAUTION) * np.exp(2 * (now - base)), redundancy + CAUTION])
         alone = 0.5 * np.log(sums[0] / sums[1])
+        families["base"], families["alone"] = base, base + alone
         # The common factor is the likeliest for some of the families that lie next to each other.
         ranked = sums[:, tying].reshape(2, 1, -1)[..., np.argsort(alone[tying], axis=None)]
         spans = np.triu(ranked.repeat(ranked.shape[-1], 1)).cumsum(-1)
         commons = 0.5 * np.log(spans[0][spans[1] > 0] / spans[1][spans[1] > 0])
         least = (lowest - base)[tying].max(initial=-EXTREME)
         most = (highest - base)[tying].min(initial=EXTREME)
-        commons = np.r_[
-            0.0, (now - base)[CLOSURE], least, most, np.clip(commons, -EXTREME, EXTREME)
-        ]
-        tied = _tied(base, commons)
-        options = np.where(_DEPARTING[:, None, None], base + alone, tied)
-        if may_stay:
-            options = np.append(options, np.broadcast_to(now, tied[None].shape), 0)
-        options = np.clip(options, lowest, highest)
-        costs = _family_costs(store, options, tied)
-        values = -0.5 * squares * np.expm1(2 * (now - options)) - redundancy * (options - now)
-        values -= costs + _size_costs(noisiness, options)
-        values = values.sum(-1, keepdims=True)
-        choices = values.argmax(0)[None]
-        logs, costs = (np.take_along_axis(each, choices, 0)[0] for each in (options, costs))
-        totals = values.max(0).sum((1, 2)) - _common_costs(store, costs, commons)
-        if totals.max() > best:
-            best, chosen = totals.max(), logs[np.argmax(totals)]
+        commons = np.concatenate(
+            [(0.0, *(now - base)[CLOSURE], least, most), commons.clip(-EXTREME, EXTREME)]
+        )
+        if (value := maximise(families, commons, OPTIONS + may_stay, _rules(store))) > best:
+            best, chosen = value, families["chosen"].copy()
     return best - log_prior(store), np.exp(chosen)

@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_backend.config import Config
 from robust_backend.geometry import arrays
-from robust_backend.robust import bias, gate, offsets, revisits
+from robust_backend.robust import bias, gate, noise, offsets, revisits
 from robust_backend.robust.offsets import Fit
 from robust_backend.robust.search import Search
 from robust_backend.robust.skeleton import refused_runs
@@ -41,6 +41,7 @@ def compile_all(dimension: int) -> None:
     solver.residuals(rows)
     offsets.gains(*Fit.of(store).of_edges(rows), np.ones((1, solver.dof)))
     list(bias.proposals(store))
+    list(noise.proposals(Fit.of(store)))
     revisits.log_crowding(store, solver.estimates())
     store.set_weights(rows, np.zeros(1))
     solver.pose_covariance([2])

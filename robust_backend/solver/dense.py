@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_backend.solver.jit import Record, at, dsyrk, leaf
+from robust_backend.solver.jit import Record, at, dgemm, dsyrk, leaf
 
 PANEL = 24  # rows eliminated by plain loops before BLAS updates the rest
 BLAS_WORK = 5000  # multiplications from which the call pays off
@@ -96,6 +96,35 @@ def _blas_update(
         stride,
         factors + at(8),
         rest,
+        stride,
+    )
+
+
+@leaf
+def multiply_panel(
+    factor: np.ndarray, square: np.ndarray, side: int, begin: int, end: int, workspace: Record
+) -> None:
+    """Past column `end`, set rows begin..end of `square` to minus those of `factor` times the rest
+    of `square`. The right-hand side is left out."""
+    workspace.blas_sizes[0] = side - 1 - end
+    workspace.blas_sizes[1] = end - begin
+    workspace.blas_sizes[2] = side
+    plain, sizes = workspace.blas_letters.ctypes.data + at(1), workspace.blas_sizes.ctypes.data
+    factors, stride = workspace.blas_factors.ctypes.data, sizes + at(8)
+    panel, rest = at(8 * (begin * side + end)), at(8 * (end * side + end))
+    dgemm(
+        plain,
+        plain,
+        sizes,
+        sizes + at(4),
+        sizes,
+        factors,
+        square.ctypes.data + rest,
+        stride,
+        factor.ctypes.data + panel,
+        stride,
+        factors + at(16),
+        square.ctypes.data + panel,
         stride,
     )
 

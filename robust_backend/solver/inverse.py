@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from robust_backend.solver.dense import BLAS_WORK, PANEL, multiply_panel
 from robust_backend.solver.jit import Record, at, entry, leaf, wide
 from robust_backend.solver.marginals import begin, project_clique, touch
 from robust_backend.solver.residuals import linear_error
@@ -17,21 +18,19 @@ from robust_backend.solver.tables import NONE, WORLD, State
 def _list_cliques(
     poses: np.ndarray, cliques: np.ndarray, members: np.ndarray, factored: int, order: np.ndarray
 ) -> int:
-    """Fill `order` with the cliques, parents first, and return their number."""
-    count = 0
+    """Fill `order` with the cliques, depth first, and return their number."""
+    count, stack = 0, wide(NONE)
     for index in range(1, factored):
         clique = cliques[poses[index].clique]
         if clique.parent == NONE and members[clique.members] == index:
-            order[count] = poses[index].clique
-            count += 1
-    place = 0
-    while place < count:
-        child = cliques[order[place]].first_child
+            clique.toward, stack = stack, wide(poses[index].clique)
+    while stack != NONE:
+        order[count] = stack
+        count += 1
+        child, stack = wide(cliques[stack].first_child), wide(cliques[stack].toward)
         while child != NONE:
-            order[count] = child
-            count += 1
-            child = cliques[child].next_sibling
-        place += 1
+            cliques[child].toward, stack = stack, child
+            child = wide(cliques[child].next_sibling)
     return count
 
 
@@ -51,9 +50,14 @@ def log_determinant(state: State, by_axis: np.ndarray) -> None:
 
 @leaf
 def _inherit(
-    clique: Record, parent: Record, members: np.ndarray, poses: np.ndarray, covariances: np.ndarray
+    clique: Record,
+    parent: Record,
+    members: np.ndarray,
+    poses: np.ndarray,
+    ours: np.ndarray,
+    theirs: np.ndarray,
 ) -> None:
-    """Copy the covariance of a clique's separator from its parent."""
+    """Copy the covariance of a clique's separator from its parent's."""
     dof = len(poses[WORLD].delta)
     side, parent_side = dof * clique.size + 1, dof * parent.size + 1
     for slot in range(parent.size):
@@ -63,45 +67,63 @@ def _inherit(
         for second in range(clique.pivots, clique.size):
             left = dof * poses[members[clique.members + second]].slot
             for row in range(dof):
-                ours = clique.front + (dof * first + row) * side + dof * second
-                theirs = parent.front + (top + row) * parent_side + left
+                target = (dof * first + row) * side + dof * second
+                source = (top + row) * parent_side + left
                 for column in range(dof):
-                    covariances[at(ours + column)] = covariances[at(theirs + column)]
+                    ours[at(target + column)] = theirs[at(source + column)]
 
 
 @leaf
-def _invert_pivots(clique: Record, dof: int, fronts: np.ndarray, covariances: np.ndarray) -> None:
-    """Extend the separator's covariance to the pivots, by Takahashi's recurrence."""
-    size = dof * clique.size
-    side, front = size + 1, clique.front
-    for row in range(dof * clique.pivots - 1, -1, -1):
-        line = front + row * side
-        inverse_root = fronts[line + row]
-        for column in range(size - 1, row - 1, -1):
+def _invert_row(factor: np.ndarray, covariance: np.ndarray, side: int, row: int, end: int) -> None:
+    """One step of Takahashi's recurrence. In the columns from `end` on, the row already holds the
+    terms of the rows from `end` on."""
+    size, line = side - 1, row * side
+    inverse_root = factor[line + row]
+    for k in range(row + 1, end if end < size else 0):
+        coefficient = factor[at(line + k)]
+        for column in range(end, size):
+            covariance[at(line + column)] -= coefficient * covariance[at(k * side + column)]
+    for column in range(size - 1, row - 1, -1):
+        total = covariance[at(line + column)]
+        if column < end:
             total = inverse_root if column == row else 0.0
             for k in range(row + 1, size):
-                total -= fronts[at(line + k)] * covariances[at(front + column * side + k)]
-            covariances[at(line + column)] = inverse_root * total
-            covariances[at(front + column * side + row)] = inverse_root * total
+                total -= factor[at(line + k)] * covariance[at(column * side + k)]
+        covariance[at(line + column)] = covariance[at(column * side + row)] = inverse_root * total
+
+
+@leaf
+def _invert_pivots(
+    clique: Record, factor: np.ndarray, covariance: np.ndarray, workspace: Record
+) -> None:
+    """Extend the separator's covariance to the pivots, a panel of rows at a time."""
+    dof = len(workspace.error)
+    size = dof * clique.size
+    for end in range(dof * clique.pivots, 0, -PANEL):
+        start = max(end - PANEL, 0)
+        by_blas = (end - start) * (size - end) ** 2 > BLAS_WORK // 4
+        if by_blas:
+            multiply_panel(factor, covariance, size + 1, start, end, workspace)
+        for row in range(end - 1, start - 1, -1):
+            _invert_row(factor, covariance, size + 1, row, end if by_blas else size)
 
 
 @leaf
 def _edge_covariance(
-    edge: Record, clique: Record, poses: np.ndarray, covariances: np.ndarray, out: np.ndarray
+    edge: Record, side: int, poses: np.ndarray, covariance: np.ndarray, out: np.ndarray
 ) -> None:
-    """J P J', with the poses' slots set for this clique."""
-    dof = len(edge.error)
-    side, first_end = dof * clique.size + 1, 1 if edge.source == WORLD else 0
+    """J P J', with the poses' slots set for the clique that P is of."""
+    dof, first_end = len(edge.error), 1 if edge.source == WORLD else 0
     for left in range(first_end, 2):
         top = dof * poses[edge.target if left else edge.source].slot
         for k in range(dof):
-            line = clique.front + (top + k) * side
             for column in range(dof):
                 total = 0.0
                 for right in range(first_end, 2):
-                    start = line + dof * poses[edge.target if right else edge.source].slot
+                    slot = poses[edge.target if right else edge.source].slot
+                    start = (top + k) * side + dof * slot
                     for m in range(dof):
-                        total += covariances[at(start + m)] * edge.jacobians[right, column, m]
+                        total += covariance[at(start + m)] * edge.jacobians[right, column, m]
                 for row in range(dof):
                     out[at(row), at(column)] += edge.jacobians[left, row, k] * total
 
@@ -110,23 +132,34 @@ def _edge_covariance(
 def edge_covariances(state: State, blocks: np.ndarray, errors: np.ndarray) -> None:
     """For each edge in the system, its whitened error and the covariance that the map gives that.
 
-    Only the entries of the inverse that lie within the cliques are computed.
+    Only the entries of the inverse that lie within the cliques are computed. Those of a clique are
+    laid out like its front, on a stack that holds its ancestors'.
     """
     poses, edges, cliques, members = state.poses, state.edges, state.cliques, state.members
     workspace, fronts = state.workspace[0], state.fronts
     dof = len(workspace.error)
-    order, covariances = np.empty(workspace.cliques, np.int32), np.empty(workspace.fronts_used)
-    for place in range(_list_cliques(poses, cliques, members, workspace.factored, order)):
-        clique = cliques[order[place]]
+    order, starts = np.empty(workspace.cliques, np.int32), np.empty(workspace.cliques, np.int64)
+    count, needed = _list_cliques(poses, cliques, members, workspace.factored, order), 0
+    for place in range(count):
+        index = order[place]
+        parent = cliques[index].parent
+        starts[index] = (
+            0 if parent == NONE else starts[parent] + (dof * cliques[parent].size + 1) ** 2
+        )
+        needed = max(needed, starts[index] + (dof * cliques[index].size + 1) ** 2)
+    stack = np.empty(needed)
+    for place in range(count):
+        clique, covariance = cliques[order[place]], stack[starts[order[place]] :]
         if clique.parent != NONE:
-            _inherit(clique, cliques[clique.parent], members, poses, covariances)
-        _invert_pivots(clique, dof, fronts, covariances)
+            inherited = stack[starts[clique.parent] :]
+            _inherit(clique, cliques[clique.parent], members, poses, covariance, inherited)
+        _invert_pivots(clique, fronts[clique.front :], covariance, workspace)
         workspace.work += clique.pivots + (clique.pivots + 1) * clique.size**2 / 50
         for slot in range(clique.size):
             poses[members[clique.members + slot]].slot = slot
         row = clique.first_edge
         while row != NONE:
-            _edge_covariance(edges[row], clique, poses, covariances, blocks[row])
+            _edge_covariance(edges[row], dof * clique.size + 1, poses, covariance, blocks[row])
             for k in range(dof):
                 errors[row, k] = linear_error(edges[row], poses, k)
             row = edges[row].next_in_clique

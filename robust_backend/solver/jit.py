@@ -157,8 +157,12 @@ def store(vector: np.ndarray, values: Any) -> None:
         vector[k] = values[k]
 
 
-# scipy's BLAS, bound by name so that cached code finds it in a new process.
-llvmlite.binding.add_symbol(
-    "robust_backend_dsyrk", get_cython_function_address("scipy.linalg.cython_blas", "dsyrk")
-)
-dsyrk = numba.types.ExternalFunction("robust_backend_dsyrk", numba.void(*[numba.uintp] * 10))
+def _blas(name: str, arguments: int) -> Any:
+    """A routine of scipy's BLAS, bound by name so that cached code finds it in a new process."""
+    address = get_cython_function_address("scipy.linalg.cython_blas", name)
+    llvmlite.binding.add_symbol(f"robust_backend_{name}", address)
+    signature = numba.void(*[numba.uintp] * arguments)
+    return numba.types.ExternalFunction(f"robust_backend_{name}", signature)
+
+
+dsyrk, dgemm = _blas("dsyrk", 10), _blas("dgemm", 13)

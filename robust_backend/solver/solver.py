@@ -59,7 +59,7 @@ class Solver:
             self._workspace[f"first_{name}"] = NONE
         self._workspace["poses"] = self._workspace["factored"] = self._workspace["unit"] = 1
         self._workspace["blas_letters"] = list(b"LN")
-        self._workspace["blas_factors"] = -1.0, 1.0
+        self._workspace["blas_factors"] = -1.0, 1.0, 0.0
         self._start_pose(WORLD, arrays.identity(dimension), NONE)
         cliques = np.zeros(64, tables.CLIQUE)
         self.state = tables.new_state(

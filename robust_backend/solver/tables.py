@@ -151,7 +151,7 @@ def workspace_type(dof: int, width: int) -> np.dtype:
             ("error", "f8", dof),  # the whitened error of the edge that was last probed
             ("blas_letters", "u1", 2),
             ("blas_sizes", "i4", 3),
-            ("blas_factors", "f8", 2),
+            ("blas_factors", "f8", 3),
         ],
         align=True,
     )
