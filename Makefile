@@ -6,6 +6,8 @@
 PYTHON ?= $(shell command -v python$(file < .python-version) || echo python3)
 VENV ?= .venv
 ARGS ?=
+# Test processes: one for each core, or 0 for a debugger.
+WORKERS ?= auto
 
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
@@ -21,6 +23,13 @@ export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
 # What stands below the simulator, and so runs compiled code at close range.
 CORE_TESTS := $(wildcard test/geometry test/solver test/robust test/backend)
 
+# Both dimensions compile side by side, before the workers would each do so.
+COMPILE := echo 2 3 | xargs -n 1 -P 2 $(BIN)/robust-backend warmup --dimension
+# A file stays with one worker, so that its fixtures are built once. Workers share out the ROS
+# domains, which is why there are at most eight.
+PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --maxprocesses 8 \
+	--dist loadfile --no-loadscope-reorder
+
 .PHONY: help demo example test test-bounds lint benchmark benchmark-node parameters pins clean
 .PRECIOUS: $(VENV)/has-%
 
@@ -34,10 +43,13 @@ example: $(VENV)/has-example,ros  ## Map simulated laser scans, or a bag's, with
 	$(BIN)/python examples/laser_demo.py $(ARGS)
 
 test: $(VENV)/has-example,ros,ros-test,test  ## Run the tests
-	$(BIN)/python -m pytest $(ARGS)
+	$(COMPILE)
+	$(PYTEST) $(ARGS)
 
+test-bounds: export NUMBA_BOUNDSCHECK := 1
 test-bounds: $(VENV)/has-test  ## Run the core's tests with numba's bounds checks on
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest $(CORE_TESTS) $(ARGS)
+	$(COMPILE)
+	$(PYTEST) $(CORE_TESTS) $(ARGS)
 
 lint: $(VENV)/has-lint  ## Check style and types
 	$(BIN)/ruff check .

@@ -48,7 +48,12 @@ setup(
             "ros-std-srvs==5.5.1",
             "ros-visualization-msgs==5.5.1",
         ],
-        "test": ["evo", "pytest<9.1", "selenium"],  # launch_testing's plugin fails on pytest 9.1
+        "test": [
+            "evo",
+            "pytest<9.1",  # launch_testing's plugin fails on pytest 9.1
+            "pytest-xdist>=3.8",
+            "selenium",
+        ],
         # The wheels lack tf2_msgs, so the tests generate it with these.
         "ros-test": [
             "catkin-pkg",

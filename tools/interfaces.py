@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import ctypes
+import fcntl
 import hashlib
 import os
 import shutil
@@ -78,9 +79,18 @@ def generate(
     )
     key = hashlib.sha256(repr((recipe, numpy.__version__)).encode()).hexdigest()[:12]
     root = cache / f"{package}-{key}"
-    prefix = root / "install"
-    if (root / "done").exists():
-        return prefix
+    root.mkdir(parents=True, exist_ok=True)
+    with (root / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # parallel tests may want the same package
+        if not (root / "done").exists():
+            _build(package, definitions, dependencies, root)
+            (root / "done").touch()
+    return root / "install"
+
+
+def _build(
+    package: str, definitions: Mapping[str, str], dependencies: Sequence[str], root: Path
+) -> None:
     fields = {
         "package": package,
         "files": " ".join(definitions),
@@ -97,15 +107,13 @@ def generate(
     _cmake(
         f"-S{root / 'source'}",
         f"-B{root / 'build'}",
-        f"-DCMAKE_INSTALL_PREFIX={prefix}",
+        f"-DCMAKE_INSTALL_PREFIX={root / 'install'}",
         f"-DPython3_EXECUTABLE={sys.executable}",
         "-DCMAKE_INSTALL_RPATH=$ORIGIN",
         "-DBUILD_TESTING=OFF",
     )
     _cmake("--build", str(root / "build"), "--target", "install", "--parallel", "2")
     shutil.rmtree(root / "build")
-    (root / "done").touch()
-    return prefix
 
 
 def overlay(prefix: Path, environment: Mapping[str, str]) -> dict[str, str]:

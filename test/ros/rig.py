@@ -7,6 +7,8 @@ import subprocess
 import sys
 import textwrap
 from contextlib import ExitStack
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from rclpy.qos import QoSProfile
@@ -26,11 +28,21 @@ from robust_backend.stream.topics import QUERY, inputs
 PATIENCE = 180.0  # seconds; only a failing test waits this long
 TIGHT = np.diag([1e-4] * 3 + [1e-5] * 3)
 POINT_FIELD_TYPES = {2: "u1", 6: "<u4", 7: "<f4", 8: "<f8"}
-_domains = itertools.count(os.getpid() * 17)
+DDS_PROFILE = {"FASTDDS_DEFAULT_PROFILES_FILE": str(Path(__file__).with_name("fastdds.xml"))}
+# Most waits end with the next diagnostics, which would come only once a second.
+FREQUENT_DIAGNOSTICS = """
+from robust_backend.ros import session
+session._DIAGNOSTICS_PERIOD = 0.1
+"""
+_turns = itertools.count(os.getpid() * 17)
 
 
 def new_domain():
-    return 1 + next(_domains) % 100
+    """Each pytest-xdist worker goes round its own share of 1 to 100, so none hears another."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    own = range(1 + worker % workers, 101, workers)
+    return own[next(_turns) % len(own)]
 
 
 class Rig(ExitStack):
@@ -40,26 +52,30 @@ class Rig(ExitStack):
         self.folder = folder
         self.environment = {**environment, "ROS_DOMAIN_ID": str(domain), "ROS_HOME": str(folder)}
         self.process = self.player = None
-        self.node = self.enter_context(client_node("test", namespace, remap, domain))
+        with mock.patch.dict(os.environ, DDS_PROFILE):  # a back-end keeps its own profile
+            self.node = self.enter_context(client_node("test", namespace, remap, domain))
         self.client = BackendClient(self.node, self._check, PATIENCE)
         self._rules = [f"__ns:=/{namespace}", *remap]
         self._starts = itertools.count()
+        self.site = folder / "site"  # first on the path of each back-end that is spawned
+        self.site.mkdir()
+        self.prepare_nodes(FREQUENT_DIAGNOSTICS)
 
     def spawn(self, *settings, ros=()):
         """Start a back-end with these KEY=VALUE settings and ROS arguments, and do not wait."""
         rules = [word for rule in self._rules for word in ("-r", rule)]
         arguments = [*(f"--set={each}" for each in settings), "--ros-args", *rules, *ros]
         log = self.folder / f"node_{next(self._starts)}.log"
-        process = self.enter_context(NodeProcess(arguments, log, self.environment))
+        path = f"{self.site}{os.pathsep}{self.environment['PYTHONPATH']}"
+        environment = {**self.environment, "PYTHONPATH": path}
+        process = self.enter_context(NodeProcess(arguments, log, environment))
         self.callback(lambda: print(process.output()))  # pytest shows it if the test fails
         return process
 
     def prepare_nodes(self, source):
         """Have each back-end that starts from now on run some Python first."""
-        folder = self.folder / "site"
-        folder.mkdir()
-        (folder / "sitecustomize.py").write_text(textwrap.dedent(source))
-        self.environment["PYTHONPATH"] = f"{folder}{os.pathsep}{self.environment['PYTHONPATH']}"
+        with (self.site / "sitecustomize.py").open("a") as script:
+            script.write(textwrap.dedent(source))
 
     def start(self, *settings, ros=()):
         """Start a back-end, and wait until a new player is connected to all its inputs."""

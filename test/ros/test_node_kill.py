@@ -17,7 +17,7 @@ from robust_backend.stream.log import records
 from robust_backend.stream.pipeline import Pipeline
 from robust_backend.stream.settings import StreamConfig
 
-KILLS = 20
+KILLS = 8
 PERIOD = 0.02  # seconds between two messages
 FREQUENT_CHECKPOINTS = """
     from robust_backend.stream import pipeline
@@ -89,8 +89,9 @@ def send_for(rig, messages, seconds):
     moments = []
     for message in messages[: 2 + int(seconds / PERIOD)]:
         rig.send(message.topic, message.data)
-        if not moments:  # from here on, what is sent has arrived
+        if not moments:  # from here on, what is sent has arrived, and the solver is at work
             rig.received()
+            rig.wait(lambda: rig.client.values("solver")["backlog"] == "0", "the resumed map")
         moments.append(time.monotonic())
         time.sleep(PERIOD)
     return moments

@@ -41,8 +41,8 @@ def test_the_queue_holds_ten_thousand_messages_while_the_node_is_busy(rig):
     rig.callback((rig.folder / "go").touch)
     process.child.send_signal(signal.SIGUSR1)
     rig.wait(lambda: "stalled" in process.output())
-    for start in range(0, 10_000, 1000):
-        rig.send("odom", *straight(range(start, start + 1000)))
+    for start in range(0, 10_000, 2500):
+        rig.send("odom", *straight(range(start, start + 2500)))
         assert rig.player.flush()
     (rig.folder / "go").touch()
     rig.settle()

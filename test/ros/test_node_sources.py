@@ -81,8 +81,7 @@ def test_a_missing_message_package_is_named(rig):
 
 
 def test_a_release_without_the_messages_is_not_said_to_be_missing(rig):
-    rig.prepare_nodes("")
-    (rig.folder / "site/slam_toolbox.py").touch()
+    (rig.site / "slam_toolbox.py").touch()
     rig.process = rig.spawn("graph_type=slam_toolbox")
     status = rig.status("connections", "this release of slam_toolbox has no PoseGraph message")
     assert "install" not in status.message
