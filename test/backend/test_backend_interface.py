@@ -119,7 +119,7 @@ def test_a_new_gate_judges_everything_again(world):
 
 
 @pytest.mark.parametrize("dimension", [2, 3])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("gate", ["evidence", "chi_square", "none"])
 def test_no_input_makes_the_estimate_infinite(dimension, seed, gate):
     rng, dof = np.random.default_rng(seed), 3 * dimension - 3

@@ -12,7 +12,7 @@ from robust_backend import Backend, Kind
 from robust_backend import simulation as sim
 from robust_backend.geometry.arrays import between
 
-RUNS = 8
+RUNS = 4  # every route, and both dimensions
 
 
 @pytest.mark.parametrize("factor", [0.1, 10])

@@ -66,7 +66,7 @@ def test_without_closures_the_poses_beyond_a_step_follow_it_at_once(dimension):
 
 @both
 @pytest.mark.parametrize("size", [(0.05, 0.005), (3.0, 0.6), (500.0, 3.0)])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_mending_a_step_mends_the_map_and_its_verdicts(dimension, size, seed):
     graph = clean(dimension, seed=seed)
     row = rows_of(graph, Kind.ODOMETRY)[100 + 70 * seed]

@@ -80,26 +80,25 @@ def test_late_fixes(dimension, sigma, delay):
     assert numbers(sentence)[0] == pytest.approx(abs(delay) / 2, rel=0.15)
 
 
-@pytest.mark.parametrize("first", range(0, 100, 20))
-def test_none_is_named_in_runs_that_have_none(first):
-    for seed in range(first, first + 20):
-        rng = np.random.default_rng(seed)
-        scenario = Scenario(
-            str(rng.choice(["corridors", "aisles", "roads", "grid"])),
-            2 + (seed % 4 == 0),
-            300,
-            *np.exp(rng.uniform(np.log([0.005, 0.001]), np.log([0.05, 0.01]))),
-            correlation=0.6 * (seed % 5 == 0),
-            heavy_tails=seed % 7 == 0,
-            closure_noise=rng.uniform(0.5, 3),
-        )
-        world = simulate(scenario, seed)
-        if seed % 2 and world.true_closures.any():
-            world = sim.scattered(world, 0.3, seed)
-        if seed % 3 == 0:
-            world = sim.with_gnss(world, rng.choice([0.03, 1]), seed)
-        graph = sim.misstated(world, rng.choice([0.1, 1, 1, 10])).graph
-        assert find_mistakes(graph, solve(graph), world.stamps) == [], world.description
+@pytest.mark.parametrize("seed", range(40))
+def test_none_is_named_in_runs_that_have_none(seed):
+    rng = np.random.default_rng(seed)
+    scenario = Scenario(
+        str(rng.choice(["corridors", "aisles", "roads", "grid"])),
+        2 + (seed % 4 == 0),
+        300,
+        *np.exp(rng.uniform(np.log([0.005, 0.001]), np.log([0.05, 0.01]))),
+        correlation=0.6 * (seed % 5 == 0),
+        heavy_tails=seed % 7 == 0,
+        closure_noise=rng.uniform(0.5, 3),
+    )
+    world = simulate(scenario, seed)
+    if seed % 2 and world.true_closures.any():
+        world = sim.scattered(world, 0.3, seed)
+    if seed % 3 == 0:
+        world = sim.with_gnss(world, rng.choice([0.03, 1]), seed)
+    graph = sim.misstated(world, rng.choice([0.1, 1, 1, 10])).graph
+    assert find_mistakes(graph, solve(graph), world.stamps) == [], world.description
 
 
 def test_the_result_must_be_of_the_graph():

@@ -37,7 +37,7 @@ def check(status, weight, reason):
         assert says(reason, (f"weight {weight:.2g}", "weakened")), reason
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(len(CONFIGS)))
 def test_reasons_agree_with_verdicts(seed):
     rng, dimension = np.random.default_rng(seed), 2 + (seed % 3 == 0)
     world = simulate(Scenario("corridors", dimension, 300, 0.03, 0.01, heavy_tails=True), seed)

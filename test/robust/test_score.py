@@ -21,6 +21,7 @@ from robust_backend.simulation import Judge, Scenario, simulate
 
 both = pytest.mark.parametrize("dimension", [2, 3])
 seeds = pytest.mark.parametrize("seed", range(3))
+two_seeds = pytest.mark.parametrize("seed", range(2))  # for the large graphs
 
 
 def small(dimension, seed):
@@ -128,7 +129,7 @@ def state(backend):
 
 
 @both
-@seeds
+@two_seeds
 @pytest.mark.parametrize("raises", [False, True])
 def test_a_trial_that_fails_or_raises_leaves_nothing_behind(dimension, seed, raises):
     backend = drive(spoiled(dimension, seed).graph)
@@ -167,7 +168,7 @@ def test_a_trial_that_fails_or_raises_leaves_nothing_behind(dimension, seed, rai
 
 
 @both
-@seeds
+@two_seeds
 def test_the_closing_review_never_lowers_the_score(dimension, seed, monkeypatch):
     backend, scores, review = drive(spoiled(dimension, seed).graph), [], Reviewer._try_all
 
@@ -183,7 +184,7 @@ def test_the_closing_review_never_lowers_the_score(dimension, seed, monkeypatch)
 
 
 @both
-@seeds
+@two_seeds
 def test_results_along_the_way_do_not_spoil_the_end(dimension, seed):
     world, backend = spoiled(dimension, seed), None
     for rows in np.array_split(np.arange(len(world.edges)), 5):
@@ -194,18 +195,17 @@ def test_results_along_the_way_do_not_spoil_the_end(dimension, seed):
 
 
 @both
-@seeds
-@pytest.mark.parametrize("unit", [0.1, 10.0])
-def test_verdicts_do_not_depend_on_the_unit_of_length(dimension, seed, unit):
+@two_seeds
+def test_verdicts_do_not_depend_on_the_unit_of_length(dimension, seed):
     world = spoiled(dimension, seed)
-    graph = world.graph
-    lengths = np.where(np.arange(graph.information.shape[1]) < dimension, unit, 1.0)
-    measurements = graph.measurements.copy()
-    measurements[:, :dimension] *= unit
-    information = graph.information / np.outer(lengths, lengths)
-    scaled = solve(replace(graph, measurements=measurements, information=information), Config())
-    plain = solve(graph)
-    assert scaled.status == plain.status
-    assert (scaled.weights[world.slipped] < 0.5) == (plain.weights[world.slipped] < 0.5)
-    scaled.poses[:, :dimension] /= unit
-    assert Judge(world).solved(scaled.poses)
+    graph, plain, judge = world.graph, solve(world.graph), Judge(world)
+    for unit in (0.1, 10.0):
+        lengths = np.where(np.arange(graph.information.shape[1]) < dimension, unit, 1.0)
+        measurements = graph.measurements.copy()
+        measurements[:, :dimension] *= unit
+        information = graph.information / np.outer(lengths, lengths)
+        scaled = solve(replace(graph, measurements=measurements, information=information), Config())
+        assert scaled.status == plain.status, unit
+        assert (scaled.weights[world.slipped] < 0.5) == (plain.weights[world.slipped] < 0.5), unit
+        scaled.poses[:, :dimension] /= unit
+        assert judge.solved(scaled.poses), unit

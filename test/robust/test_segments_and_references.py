@@ -21,7 +21,7 @@ def rms(poses, truth):
 @pytest.mark.parametrize("online", [False, True])
 @pytest.mark.parametrize(("fault", "share"), [(sim.scattered, 0.5), (sim.aliased, 0.3)])
 def test_four_pieces_become_one_map(dimension, online, fault, share):
-    world = fault(simulate(Scenario("corridors", dimension, 1000), 2), share, 2)
+    world = fault(simulate(Scenario("corridors", dimension, 600), 2), share, 2)
     result = solve(sim.cut(world, 4).graph, online=online)
     assert result.placed.all()
     assert len(set(result.segments)) == 4

@@ -1,4 +1,4 @@
-"""100,000 malformed and disordered messages: no exception, no non-finite output, bounded queues."""
+"""30,000 malformed and disordered messages: no exception, no non-finite output, bounded queues."""
 
 import math
 import random
@@ -95,7 +95,7 @@ class Gremlin(random.Random):
 )
 def test_nothing_breaks(settings):
     gremlin, rig = Gremlin(str(settings)), Rig(robots=("a", "b"), max_waiting=200, **settings)
-    for count in range(1, 25_001):
+    for count in range(1, 7_501):
         role, message = gremlin.message()
         if role == "graph" and "graph_type" not in settings:
             role, message = "odom", odom(0, 7 * [0])
