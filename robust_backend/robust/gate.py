@@ -171,6 +171,12 @@ def _accept_exact(tables: Tables, row: int, closes_loop: bool) -> None:
         set_verdict(tables, row, wide(ACCEPTED), Reason.COPY.value, 0.0)
 
 
+@leaf
+def _is_deferring(totals: Record) -> bool:
+    """An edge is then tested against a map that lacks the last few. A refusal ends that."""
+    return totals.defers and totals.refusals == 0
+
+
 @inner
 def _screen(tables: Tables, row: int) -> int:
     """The first verdict on an edge."""
@@ -205,10 +211,18 @@ def _screen(tables: Tables, row: int) -> int:
         return SOLVE if moves else DONE
     if verdict.chi2 <= model.gate_limits[verdict.rank] if classic else verdict.log_odds > 0:
         _accept(tables, row, Reason.WITHIN_GATE.value if classic else Reason.FITS.value, kept)
-        return SOLVE if moves else DONE
+        waits = context == BESIDE_ACCEPTED and _is_deferring(tables.totals[0])
+        return SOLVE if moves and not waits else DONE
     reason = Reason.OUTSIDE_GATE.value if classic else Reason.MISFIT.value
     set_verdict(tables, row, wide(REJECTED), reason, 0.0)
     return DONE
+
+
+@shared
+def clock(totals: Record, poses: int) -> int:
+    """What earns work for reviews: a pose, an update with no edge to judge, or 16 edges."""
+    edges = totals["judged"] + totals["folded"]
+    return totals["updates"] + poses + totals["retired"] + edges // 16
 
 
 @entry
@@ -228,10 +242,10 @@ def judge(tables: Tables, fresh: bool) -> int:
             if totals.judged + totals.folded >= totals.review_judged:
                 return REVIEW
     judged = totals.judged + totals.folded
-    refused = totals.refusals > 0 and totals.updates + judged >= totals.review_clock
+    refused = totals.refusals > 0 and clock(totals, workspace.poses) >= totals.review_clock
     if refused or judged >= totals.review_judged:
         return REVIEW
-    return SOLVE if totals.dirty else DONE
+    return SOLVE if totals.dirty and not _is_deferring(totals) else DONE
 
 
 @entry

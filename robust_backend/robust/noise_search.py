@@ -6,6 +6,8 @@ All factors here are logs, for translation and for rotation. `noise.py` describe
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from robust_backend.robust.store.checks import part_of
@@ -62,13 +64,13 @@ def add_errors(
 
 
 @shared
-def departure_cost(departure: float, fixed_cost: float, slope: float) -> float:
+def departure_cost(departure: Any, fixed_cost: float, slope: float) -> Any:
     """For floats or arrays."""
     return (np.abs(departure) > 1e-9) * (fixed_cost + slope * np.abs(departure))
 
 
 @shared
-def size_cost(noisiness: float, factor: float) -> float:
+def size_cost(noisiness: Any, factor: Any) -> Any:
     """Of loosening a family toward a poor sensor's sigmas. Edges as noisy as that fit any map."""
     return np.exp(2 * noisiness) * np.expm1(2 * np.maximum(factor, 0.0))
 

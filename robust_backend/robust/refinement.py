@@ -16,6 +16,8 @@ from robust_backend.robust.store.tables import ACCEPTED, CLOSURE
 from robust_backend.solver.chordal import start_chordal
 
 LOCKED_OUT = 0.03  # the share of the true runs' edges that may misfit without other noise
+MORE = 1.25  # times the edges, before a hypothesis that has lost is tried again
+DECISIVE = 50.0  # nats by which a hypothesis must lose, so that more data will not save it
 WRAPS = 1.2  # radians: a heading that far off may be off the other way round
 
 
@@ -60,9 +62,9 @@ def refine(search: Search) -> None:
     if store.config.learn_noise and (factors := noise.tied_again(search.fit())) is not None:
         _descend_from(search, factors)
     elif store.config.learn_noise and (factors := noise.separated(search.fit())) is not None:
-        search.attempt(partial(_separate, search, factors, noise.BY_FAMILY))
+        _try_apart(search, factors, noise.BY_FAMILY)
     if store.config.learn_noise and (factors := noise.parts_separated(search.fit())) is not None:
-        search.attempt(partial(_separate, search, factors, noise.BY_PART))
+        _try_apart(search, factors, noise.BY_PART)
     trials.move_slips(search)
     _loosen(search)
     closures = store.verdicts["kind"][robust_rows(store)] == CLOSURE
@@ -92,8 +94,19 @@ def _descend_from(search: Search, factors: np.ndarray) -> None:
     search.descend()
 
 
-def _separate(search: Search, factors: np.ndarray, axis: int) -> None:
+def _try_apart(search: Search, factors: np.ndarray, axis: int) -> None:
+    """Try factors that overrule a stated ratio. If such have lost, wait for more data."""
+    edges = search.store.totals["judged"] + search.store.totals["folded"]
+    lost, until = search.refuted.get(axis, (factors, 0))
+    if edges < until and np.abs(np.log(factors / lost)).max() < np.log(noise.HINT):
+        return
+    search.attempt(partial(_separate, search, factors, axis, edges))
+
+
+def _separate(search: Search, factors: np.ndarray, axis: int, edges: int) -> None:
+    before = search.score
     _descend_from(search, factors)
+    search.refuted[axis] = factors, np.inf if search.score < before - DECISIVE else MORE * edges
     logs = np.log(search.store.model["factors"][: CLOSURE + 1])
     if np.ptp(logs, axis=axis).max() < np.log(1.1 * PRIORS.overruled[axis]):
         # It stayed at the least ratio that is allowed, so the real one is smaller.

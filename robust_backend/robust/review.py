@@ -4,6 +4,8 @@ A routine review comes each time the number of edges has doubled, or grown fourf
 established or undisputed. So all of them together cost at most twice the last. Between those,
 trials are made as far as the work that the updates have earned allows. Work is counted in poses
 eliminated and not in seconds, so a run can be repeated.
+
+Where nobody reads the map before the end, the trials are left to the closing review.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ import numpy as np
 from robust_backend.robust import (
     bias,
     frames,
+    gate,
     labels,
     methods,
     noise_floor,
@@ -25,34 +28,34 @@ from robust_backend.robust import (
     trials,
 )
 from robust_backend.robust.candidates import Candidate, are_ruled_out, candidates, may_end_runs
+from robust_backend.robust.dispute import ESTABLISHED, is_disputed, is_uncontested
 from robust_backend.robust.rivals import CLOSE_CALL, Outcome, Rivals
 from robust_backend.robust.search import Search
 from robust_backend.robust.skeleton import Skeleton, refused_runs
 from robust_backend.robust.store.store import Parameters, Store
-from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, DORMANT, EVIDENCE, REJECTED
+from robust_backend.robust.store.tables import CLOSURE, EVIDENCE, REJECTED
 
-WORK_PER_UPDATE = 1000  # a pose earns this, as does an update with no edge to judge; an edge 1/16
-WORK_PER_LOOK = 500  # that either may spend on looking for refused runs
+WORK_PER_UPDATE = 1000  # for each tick of `gate.clock`
+WORK_PER_LOOK = 250  # of that, which may be spent on looking for refused runs
 SAVED_WORK = 1_000_000  # the most that unused updates add up to
 CLOSING_WORK = 500_000, 150  # so much, and so much for each pose
 SECOND_SEARCH = 3_000_000  # the closing search is repeated only if it took less
 OPEN_TO_REVIEW = 1000  # lone refused closures, or as many as there are poses
 LINKING = 8  # passes over the edges that it costs to find their runs and repeats
 GROWTH = 2  # of the number of edges, from one routine review to the next
-DISPUTED = 0.03  # the share of refused edges from which other maps are looked for
-SLIGHT = 0.1  # what an edge that misses only slightly counts for in that share
-FAR = 5.0  # steps
 PROMISING = 2.0, 0.5  # nats that are worth a trial while work is plentiful, and more for each run
 PRESSING = 12.0  # and that are worth the last of it
 AGAIN = 0.012  # the growth at which whole maps are tried again, for each nat of the margin
 HANDICAP = 1.5  # nats off a candidate's promise, for each of its sort that has failed by far
-ESTABLISHED = 100  # accepted edges of the skeleton, from which a map is seldom overturned
+ENOUGH_SAMPLES = 500  # closures behind the learned noise, which more would hardly change
+NEVER = 2**62
 
 
 class Reviewer:
     """Looks for a better explanation than the one that the gate has built up."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, live: bool) -> None:
+        self._live = live  # is the map read before the closing review?
         self.store, self.search, self.skeleton = store, Search(store), Skeleton(store)
         self._spent: float = -SAVED_WORK
         self._thorough = False  # is work plentiful, and the map disputed?
@@ -70,6 +73,10 @@ class Reviewer:
     def _judged(self) -> int:
         return int(self.store.totals["judged"] + self.store.totals["folded"])
 
+    @property
+    def _uncontested(self) -> bool:
+        return is_uncontested(self.store, *self.skeleton.votes)
+
     def successor(self, store: Store) -> Reviewer:
         """For a store that carries on from this one's, with other rows."""
         new = copy(self)
@@ -82,7 +89,7 @@ class Reviewer:
     def reopen(self) -> None:
         """Have the next update make a routine review, and every trial anew."""
         self._tried.clear()
-        self._routine = 0
+        self._routine, self._requested = 0, True
         self.store.set_counters(review_judged=0)
 
     def request(self) -> None:
@@ -95,19 +102,39 @@ class Reviewer:
         self._search_skeleton(partial(trials.join, self.search))
 
     def review(self) -> None:
-        """Try the most promising refused run. Routinely, also try whole maps and fit the noise."""
-        store, search, totals = self.store, self.search, self.store.totals
-        began, judged, updates = search.work, self._judged, int(totals["updates"])
+        store, judged = self.store, self._judged
         frames.regroup(store)
         if store.model["gate"] != EVIDENCE:
             methods.reweight(store, 1e-3, 5)
-            return store.set_counters(review_judged=judged + judged // 8 + 1, review_clock=2**62)
-        earned = (
-            updates + len(store.tracks) + int(totals["retired"]) + judged // 16
-        ) * WORK_PER_UPDATE
+            store.set_counters(review_judged=judged + judged // 8 + 1, review_clock=NEVER)
+        elif self._live:
+            self._review_live()
+        else:
+            self._review_for_gate()
+
+    def _review_for_gate(self) -> None:
+        """Fit the noise and rates that the gate needs. Search only if it refuses most edges."""
+        store, disputed = self.store, self._begin_afresh()
+        noise_floor.lower(store)
+        if len(store.open_rows(accepted=False)) > len(store.open_rows(accepted=True)):
+            self._search_skeleton(self._try_all)
+        self._refine_routinely(disputed)
+        store.set_log_odds(labels.rates(store))
+        store.set_counters(
+            refusals=0,
+            review_clock=NEVER,
+            review_judged=self._judged * GROWTH**2 + 1,
+            defers=not disputed and store.totals["samples"] > ESTABLISHED,
+        )
+
+    def _review_live(self) -> None:
+        """Try the most promising refused run. Routinely, also try whole maps and fit the noise."""
+        store, search, totals = self.store, self.search, self.store.totals
+        began, judged, clock = search.work, self._judged, gate.clock(totals, len(store.tracks))
+        earned = clock * WORK_PER_UPDATE
         self._spent = max(self._spent, earned - SAVED_WORK)
         scheduled, solvent = judged >= self._routine, earned > self._spent
-        routine, disputed = scheduled or (self._requested and solvent), self._is_disputed()
+        routine, disputed = scheduled or (self._requested and solvent), is_disputed(self.store)
         self._thorough = disputed and earned - self._spent > SAVED_WORK / 2
         if routine or solvent:
             self._settle()
@@ -125,31 +152,28 @@ class Reviewer:
             changed = self._search_skeleton(partial(self._try_next, again))
             self._mark_tried(due[:1])
         if scheduled:
-            often = disputed and not self._established
+            often = disputed and not (self._established or self._uncontested)
             self._routine = judged * (GROWTH if often else GROWTH**2) + 1
         if routine:
-            self._refine()
+            self._refine_routinely(disputed)
         if routine or due:
             store.set_log_odds(labels.rates(store))
         if not scheduled:
             self._spent += search.work - began
         growth = 1 + AGAIN * np.clip(self.rivals.margin, CLOSE_CALL, 50)
         soon = max(self._restarted, judged * (not solvent)) * growth
+        retries = disputed and not self._uncontested
         store.set_counters(
             refusals=len(due) > 1 or changed or not solvent,
-            review_clock=updates + judged + wait,
-            review_judged=min(self._routine, max(soon, judged) + 1 if disputed else np.inf),
+            review_clock=clock + wait,
+            review_judged=min(self._routine, max(soon, judged) + 1 if retries else np.inf),
         )
 
     def close(self) -> None:
         """The closing review, which has a budget of its own."""
         if self.store.model["gate"] != EVIDENCE or not self._judged:
             return
-        self._tried.clear()
-        self.rivals.close.clear()
-        self._failures //= 2
-        self._settle()
-        self._thorough = disputed = self._is_disputed()
+        disputed = self._begin_afresh()
         # A second search finds the runs under the noise that the first has learned.
         limit = self.search.work + SECOND_SEARCH
         changed = (disputed or self._due_now(disputed)) and self._search_skeleton(self._try_all)
@@ -158,6 +182,15 @@ class Reviewer:
         stale = self._requested or self._judged > GROWTH * self._refined
         if disputed or stale or refinement.wrapped(self.store):
             self._refine()
+
+    def _begin_afresh(self) -> bool:
+        """Have every trial made anew. Returns whether the map is in dispute."""
+        self._tried.clear()
+        self.rivals.close.clear()
+        self._failures //= 2
+        self._settle()
+        self._thorough = is_disputed(self.store)
+        return self._thorough
 
     def _settle(self) -> None:
         """Where false closures are very many, only the latest lone ones stay open to review."""
@@ -187,6 +220,15 @@ class Reviewer:
             refinement.follow(search, skeleton.parameters.factors)
         return skeleton.changed
 
+    def _refine_routinely(self, disputed: bool) -> None:
+        """Not if the noise is well known, and refuses no more edges than `confidence` allows."""
+        store, totals = self.store, self.store.totals
+        allowed = (1 - store.config.confidence) * totals["judged"]
+        known = totals["samples"] >= ENOUGH_SAMPLES
+        known &= totals["statuses"][:, REJECTED].sum() <= allowed
+        if disputed or self._requested or not known:
+            self._refine()
+
     def _refine(self) -> None:
         self.search.allow_work()
         self.search.evaluate()
@@ -194,27 +236,6 @@ class Reviewer:
             refinement.try_factors(self.search, self.skeleton.parameters.factors)
         refinement.refine(self.search)
         self._refined, self._requested = self._judged, False
-
-    def _is_disputed(self) -> bool:
-        """Could a different map explain the edges? Not if nearly all fit as they came."""
-        store, verdicts = self.store, self.store.verdicts
-        accepted, refused = store.open_rows(accepted=True), store.open_rows(accepted=False)
-        # Under guessed noise, the gate may have let a mistake move the map.
-        moved = verdicts["miss"][accepted, 0] > FAR * store.mean_step
-        misfits = np.where(noise_floor.miss_slightly(store, refused), SLIGHT, 1.0).sum()
-        return bool(
-            (store.slips and len(accepted) + len(refused))
-            or (store.odometry_guessed and moved.any())
-            or misfits + refinement.wrapped(store) > DISPUTED * len(accepted)
-            or (verdicts["kind"][accepted] > CLOSURE).any()
-        )
-
-    def _is_uncontested(self) -> bool:
-        """Is the map in dispute only because of closures that are ruled out, among very many?"""
-        store, statuses = self.store, self.store.totals["statuses"]
-        dense = statuses[CLOSURE, [ACCEPTED, DORMANT]].sum() > ESTABLISHED
-        plain = not (store.slips or store.odometry_guessed or statuses[CLOSURE + 1 :].any())
-        return bool(dense and plain and not len(self._contested(store.open_rows(accepted=False))))
 
     def _due_now(self, disputed: bool) -> list[Candidate]:
         """Outside the skeleton. Where nearly all edges fit, a slight miss changes nothing."""
@@ -287,11 +308,11 @@ class Reviewer:
         """Restart with the learned noise, with other noise, and with other biases."""
         store, search = self.store, self.search
         self._restarted = self._judged
-        if not self._is_disputed():
+        if not is_disputed(self.store):
             return
         trials.move_slips(search)
         # Many passes have agreed on a map that has retired poses, and they are beyond review.
-        if store.totals["retired"] or self._is_uncontested():
+        if store.totals["retired"] or self._uncontested:
             return
         learned = Parameters(self.skeleton.full.factors, store.model["biases"].copy(), ())
         search.allow_work()  # a wrong map is slow to search, and must not keep its rivals out

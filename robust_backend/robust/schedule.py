@@ -29,14 +29,15 @@ from robust_backend.solver.jit import direct
 class Schedule:
     """Decides when the store is solved and reviewed."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, live: bool = True) -> None:
+        """Unless it is `live`, nobody reads the map before `finish`."""
+        self.store, self._live = store, live
         self._judge = direct(gate.judge, store.tables, True)
         self.reset()
 
     def reset(self) -> None:
         """Forget which trials have been made."""
-        self.reviewer = Reviewer(self.store)
+        self.reviewer = Reviewer(self.store, self._live)
         self._waited: Counter[tuple[int, int]] = Counter()  # edges, by the frames that they link
         self._solved = 0  # the edges that had been judged at the last solve
 
@@ -140,6 +141,7 @@ class Schedule:
     def finish(self) -> bool:
         """Review the verdicts with hindsight, then converge. Returns whether that succeeded."""
         store = self.store
+        store.set_counters(defers=False)
         self.update()
         for pose in alignment.waiting(store):
             alignment.align(store, pose, final=True)

@@ -42,6 +42,8 @@ class Search:
         self.score = -np.inf
         self._overhead = 0
         self._fitted: tuple[int, Fit] | None = None  # with the factorisation that it is of
+        # By axis, the last noise factors that were set apart, and the edges that a retry waits for.
+        self.refuted: dict[int, tuple[np.ndarray, float]] = {}
         self.deadline = np.inf  # the work at which the search stops looking further
 
     @property
@@ -52,7 +54,7 @@ class Search:
     def successor(self, store: Store) -> Search:
         """It goes on counting the work."""
         new = Search(store)
-        new._overhead = self._overhead
+        new._overhead, new.refuted = self._overhead, self.refuted
         return new
 
     def __getstate__(self) -> dict:

@@ -15,7 +15,7 @@ import numpy as np
 
 from robust_backend.robust import frames, labels, noise, runs
 from robust_backend.robust.priors import PRIORS
-from robust_backend.robust.store.store import Parameters, Store
+from robust_backend.robust.store.store import Parameters, Slip, Store
 from robust_backend.robust.store.tables import (
     ACCEPTED,
     CLOSURE,
@@ -105,12 +105,19 @@ def _link_skeleton(store: Store, rows: np.ndarray, links: np.ndarray, chosen: np
     )
 
 
+def _are_alike(first: tuple[Slip, ...], second: tuple[Slip, ...]) -> bool:
+    """A slip that was taken back may be found again as it was."""
+    sets = [{(*slip.sigmas, *slip.rows.tolist()) for slip in each} for each in (first, second)]
+    return sets[0] == sets[1]
+
+
 class Skeleton:
     """It has its own noise, biases and slips, which describe the drift over long distances."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.changed = False  # did the last search change a verdict?
+        self.votes = 0, 0  # as that began: the accepted edges, and the refused ones in runs
         self.parameters: Parameters | None = None
         self.full = store.parameters()  # those of the full graph, at the last search
 
@@ -121,6 +128,9 @@ class Skeleton:
         every, links = _find_runs(store)
         chosen = _representatives(store, every, links)
         store.annotate(every, representative=every[chosen])
+        accepted = verdicts["status"][every] == ACCEPTED
+        opposed = ~accepted & (verdicts["run_size"][every] >= labels.SHORTEST_RUN)
+        self.votes = int(accepted.sum()), int(opposed.sum())
         rows = np.unique(every[chosen])
         short = np.flatnonzero(verdicts["reason"] == Reason.CONFIRMED)
         saved, full, before = store.checkpoint(), store.parameters(), verdicts.copy()
@@ -139,7 +149,7 @@ class Skeleton:
             old, self.parameters = self.parameters or full, store.parameters()
             flipped = verdicts["status"] != before["status"]
             biases = self._for_full_graph(full.factors).biases
-            altered = old.slips != store.slips or (biases != full.biases).any()
+            altered = not _are_alike(old.slips, store.slips) or (biases != full.biases).any()
             if flipped[rows].any() or altered:
                 store.set_verdicts(short, ACCEPTED, Reason.CONFIRMED)
                 self._follow(every, every[chosen], flipped, before, full)

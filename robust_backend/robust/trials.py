@@ -121,11 +121,11 @@ def _move_slip(search: Search, slip: Slip) -> None:
 
 
 def _heal(search: Search, slip: Slip, rows: np.ndarray) -> None:
-    store = search.store
+    store, rival = search.store, search.score
     store.set_verdicts(rows, ACCEPTED, Reason.SUPPORTED)
     slips.without(store, slip)
     search.evaluate()
     if store.in_skeleton:
-        return search.descend(1)
+        return search.descend(ROUNDS // 2, rival)
     for proposal in slips.proposals(search.fit(), near=slip):
         proposal.apply()

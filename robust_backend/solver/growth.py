@@ -7,8 +7,8 @@ import resource
 
 import numpy as np
 
-LARGE = 2**24  # bytes, which take a few milliseconds to copy
-LEAP = 64  # times its size that a large table reserves. Rows cost no memory until they are used.
+LARGE = 2**23  # bytes, which take a few milliseconds to copy
+LEAP = 128  # times its size that a large table reserves. Rows cost no memory until they are used.
 
 
 def largest_reservation() -> int:

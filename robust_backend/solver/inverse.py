@@ -142,10 +142,9 @@ def edge_covariances(state: State, blocks: np.ndarray, errors: np.ndarray) -> No
     count, needed = _list_cliques(poses, cliques, members, workspace.factored, order), 0
     for place in range(count):
         index = order[place]
-        parent = cliques[index].parent
-        starts[index] = (
-            0 if parent == NONE else starts[parent] + (dof * cliques[parent].size + 1) ** 2
-        )
+        parent, starts[index] = cliques[index].parent, 0
+        if parent != NONE:
+            starts[index] = starts[parent] + (dof * cliques[parent].size + 1) ** 2
         needed = max(needed, starts[index] + (dof * cliques[index].size + 1) ** 2)
     stack = np.empty(needed)
     for place in range(count):

@@ -289,7 +289,7 @@ def order(
 
 @leaf
 def postorder(elements: np.ndarray, given: int, out: np.ndarray) -> None:
-    """List the new elements subtree by subtree, so that a parent finds its children in the cache."""
+    """List the new elements subtree by subtree, so that a clique finds its children cached."""
     end = len(out)
     for index in range(given, given + end):
         elements[index].outside = 1  # here, the size of its subtree

@@ -20,7 +20,7 @@ LAYERS = [
     "stream",
     "simulation",
     "backend batch mistakes",
-    "arguments second_opinion lifelong proximity",
+    "arguments arrivals second_opinion lifelong proximity",
     "robust",
     "solver",
     "embedding",

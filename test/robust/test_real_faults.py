@@ -133,3 +133,18 @@ def test_exact_data_leaves_the_stated_noise():
     result = solve(replace(world.graph, measurements=exact))
     assert set(result.status) == {"accepted"}
     assert (result.noise.odometry, result.noise.closures) == (1, 1)
+
+
+def test_a_slip_that_is_taken_back_gets_several_rounds_to_be_found_again():
+    """After one round, the map that had it in the wrong place still scores higher."""
+    world = sim.simulate(sim.Scenario("grid", 2, 500, closure_rate=0.5), 37)
+    for seed in (111, 112, 113):
+        world = sim.slipped(world, 20, seed)
+    world = sim.aliased(world, 0.15, 37)
+    assert sim.OracleJudge(world).solved(solve(world.graph).poses)
+
+
+@pytest.mark.parametrize("seed", [7140, 7180])
+def test_a_whole_graph_is_searched_early_where_the_gate_refuses_most_closures(seed):
+    world = sim.random_world(seed)
+    assert sim.Judge(world).solved(solve(world.graph).poses)

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import patrols
 from benchmarks.ours import feed
-from robust_backend import Backend, Config, Graph, Kind, solve
+from robust_backend import Backend, Config, Graph, Kind, batch, solve
 from robust_backend.geometry import arrays
 from robust_backend.simulation import Scenario, simulate
 from robust_backend.simulation.scoring import optimum
@@ -180,3 +180,42 @@ def test_only_the_solver_writes_its_tables(table):
     rows = getattr(fed(random_graph(2, 0))._solver, table)
     with pytest.raises(ValueError, match="read-only"):
         rows[0] = rows[-1]
+
+
+@both
+@pytest.mark.parametrize("closures", [10, 300])
+def test_the_covariances_of_all_edges_agree_with_a_dense_inverse(dimension, closures):
+    """Many closures make cliques wide enough for BLAS, with several panels."""
+    graph = random_graph(dimension, 0, poses=50, closures=closures)
+    backend = fed(graph)
+    poses, solver = backend.result().poses, backend._solver
+    dof = solver.dof
+    jacobian = numeric_jacobian(lambda at: whitened_errors(graph, at), poses, dof)[:, dof:]
+    rows = jacobian.reshape(len(graph.pairs), dof, -1)
+    expected = rows @ np.linalg.inv(jacobian.T @ jacobian) @ rows.transpose(0, 2, 1)
+    assert solver.edge_covariances()[0] == pytest.approx(expected, abs=2e-3)
+
+
+def ring(dimension, turns, poses=200):
+    """A circle's exact edges, with vertices that go round so many times."""
+
+    def circle(turns):
+        angles = 2 * np.pi * turns * np.arange(poses) / poses
+        flat = np.c_[20 / turns * np.sin(angles), 20 / turns * (1 - np.cos(angles)), angles]
+        return flat if dimension == 2 else arrays.to_3d(flat)
+
+    pairs, truth = np.c_[np.arange(poses), np.roll(np.arange(poses), -1)], circle(1)
+    information = np.tile(np.eye(3 * dimension - 3), (poses, 1, 1))
+    kinds = (pairs[:, 1] == 0).astype(np.uint8)
+    edges = pairs.astype(np.uint64), arrays.between(*truth[pairs.T]), information, kinds
+    return Graph(dimension, *edges, np.arange(poses, dtype=np.uint64), circle(turns)), truth
+
+
+@both
+@pytest.mark.parametrize("turns", [1, 2])
+def test_least_squares_starts_at_the_vertices_unless_they_wind_wrongly(dimension, turns, monkeypatch):
+    relaxations, relax = [], batch.start_chordal
+    monkeypatch.setattr(batch, "start_chordal", lambda *a, **k: relaxations.append(relax(*a, **k)))
+    graph, truth = ring(dimension, turns)
+    assert solve(graph, PLAIN).poses[:, :2] == pytest.approx(truth[:, :2], abs=1e-6)
+    assert len(relaxations) == turns - 1

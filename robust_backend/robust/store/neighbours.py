@@ -40,9 +40,10 @@ def _rank_neighbour(
     """Insert an edge among a row's neighbours, if it is one of the nearest."""
     steps, _ = separation(poses, tracks, edges[row], edges[new])
     last = wide(listed[NEIGHBOURS - 1])
-    if last != NONE and steps <= NEARBY:
-        if steps >= separation(poses, tracks, edges[row], edges[last])[0]:
-            return
+    if steps > NEARBY or (
+        last != NONE and steps >= separation(poses, tracks, edges[row], edges[last])[0]
+    ):
+        return
     for place in range(NEIGHBOURS):
         held = wide(listed[place])
         if steps > NEARBY or held == new:

@@ -185,6 +185,7 @@ def totals_type(dof: int) -> np.dtype:
             ),  # updates plus edges ever judged, from which refusals call for one
             ("review_judged", "i8"),  # the number ever judged at which one is due anyway
             ("first_changed", "i8"),  # no earlier row has an event to tell
+            ("defers", "?"),  # may a solve wait, for as long as closures only carry on a run?
             ("dirty", "?"),  # has anything changed since the last solve?
         ],
         align=True,

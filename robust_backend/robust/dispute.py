@@ -1,0 +1,39 @@
+"""Whether the verdicts leave reason to look for a different map."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robust_backend.robust import noise_floor, refinement
+from robust_backend.robust.store.store import Store
+from robust_backend.robust.store.tables import CLOSURE
+
+DISPUTED = 0.03  # the share of refused edges from which other maps are looked for
+SLIGHT = 0.1  # what an edge that misses only slightly counts for in that share
+FAR = 5.0  # steps
+ESTABLISHED = 100  # accepted edges, from which a map is seldom overturned
+
+
+def is_disputed(store: Store) -> bool:
+    """Could a different map explain the edges? Not if nearly all fit as they came."""
+    verdicts = store.verdicts
+    accepted, refused = store.open_rows(accepted=True), store.open_rows(accepted=False)
+    # Under guessed noise, the gate may have let a mistake move the map.
+    moved = verdicts["miss"][accepted, 0] > FAR * store.mean_step
+    misfits = np.where(noise_floor.miss_slightly(store, refused), SLIGHT, 1.0).sum()
+    return bool(
+        (store.slips and len(accepted) + len(refused))
+        or (store.odometry_guessed and moved.any())
+        or misfits + refinement.wrapped(store) > DISPUTED * len(accepted)
+        or (verdicts["kind"][accepted] > CLOSURE).any()
+    )
+
+
+def is_uncontested(store: Store, accepted: int, refused_in_runs: int) -> bool:
+    """Is a map of many closures in dispute only because of lone ones? They suggest no other.
+
+    Some false closures form runs by chance, so those count as a share of all edges.
+    """
+    totals = store.totals
+    plain = not (store.slips or store.odometry_guessed or totals["statuses"][CLOSURE + 1 :].any())
+    return plain and accepted > ESTABLISHED and refused_in_runs <= DISPUTED * totals["judged"]
