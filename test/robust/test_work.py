@@ -67,5 +67,9 @@ def test_noise_that_grows_late_in_a_run_is_still_learned():
 def test_a_ratio_of_sigmas_that_the_data_refute_is_not_tried_at_every_review(monkeypatch):
     tried, separate = [], refinement._separate
     monkeypatch.setattr(refinement, "_separate", lambda *given: tried.append(separate(*given)))
-    solved_online(sim.aliased(sim.misstated(dense(), 1.0, rotation=0.4), 0.1))
-    assert 1 <= len(tried) <= 4
+    backend = Backend(2)
+    feed(backend, sim.misstated(dense(), 1.0, rotation=0.4).graph)
+    before = len(tried)
+    for row in range(5):
+        backend.trust(row)  # which calls for a review
+    assert before >= 1 and len(tried) <= before + 1
