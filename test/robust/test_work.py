@@ -68,8 +68,16 @@ def test_a_ratio_of_sigmas_that_the_data_refute_is_not_tried_at_every_review(mon
     tried, separate = [], refinement._separate
     monkeypatch.setattr(refinement, "_separate", lambda *given: tried.append(separate(*given)))
     backend = Backend(2)
-    feed(backend, sim.misstated(dense(), 1.0, rotation=0.4).graph)
+    feed(backend, sim.misstated(dense(), 1.0, rotation=0.25).graph)
     before = len(tried)
     for row in range(5):
         backend.trust(row)  # which calls for a review
     assert before >= 1 and len(tried) <= before + 1
+
+
+def test_a_doubted_map_is_searched_again_as_it_grows(stores):
+    graph, reports = sim.random_world(1100).graph, []
+    result = solve(graph, progress=lambda done, total: reports.append((done, total)))
+    assert len(stores) == 2 and stores[1].solver.work > 2 * stores[0].solver.work
+    assert result.poses == pytest.approx(stores[1].solver.estimates()[1:])
+    assert reports == sorted(reports) and reports[-1][0] == reports[-1][1]
