@@ -23,6 +23,9 @@ from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, UNTESTED, Reason
 from robust_backend.solver.chordal import start_at_guess, start_chordal
 
+# With no more closures and references, a search as the map grows is right more often than one of
+# the whole.
+FEW_CLOSURES = 200
 WORK_PER_POSE = 200  # eliminations of a pose
 
 Progress = Callable[[int, int], None]
@@ -42,13 +45,8 @@ def solve(
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function, not {type(progress).__name__}")
     config = config or Config()
-    result = _solve(graph, config, bool(online), bool(online), progress)
-    contested = not result.sound and (result.status_codes == Status.REJECTED).any()
-    if online or config.gate != "evidence" or not contested:
-        return result
-    # Searching as the map grows takes several times as long, and settles some close calls.
-    report = progress or (lambda done, total: None)
-    return _solve(graph, config, False, True, lambda done, total: report(total + done, 2 * total))
+    live = bool(online) or np.count_nonzero(graph.kinds) <= FEW_CLOSURES
+    return _solve(graph, config, bool(online), live, progress)
 
 
 def _solve(
@@ -79,6 +77,11 @@ def _solve(
     result = readout.result(converged, schedule.rivals, np.argsort(arrivals.rows))
     pairs = np.array(graph.pairs, np.uint64).reshape(-1, 2)
     result = replace(result, pairs=pairs, update_seconds=seconds)
+    contested = not result.sound and (result.status_codes == Status.REJECTED).any()
+    if contested and not live and config.gate == "evidence":
+        # Searching as the map grows takes longer, and settles some close calls.
+        tell = progress or (lambda done, total: None)
+        return _solve(graph, config, False, True, lambda done, total: tell(total + done, 2 * total))
     if second_opinion.is_needed(store, result):
         return second_opinion.added(store, result, solve(graph, Config(planar=config.planar)))
     return result

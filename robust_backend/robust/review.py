@@ -5,7 +5,7 @@ established or undisputed. So all of them together cost at most twice the last. 
 trials are made as far as the work that the updates have earned allows. Work is counted in poses
 eliminated and not in seconds, so a run can be repeated.
 
-Where nobody reads the map before the end, the trials are left to the closing review.
+Where nobody reads the map before the end, most trials are left to the closing review.
 """
 
 from __future__ import annotations
@@ -113,10 +113,11 @@ class Reviewer:
             self._review_for_gate()
 
     def _review_for_gate(self) -> None:
-        """Fit the noise and rates that the gate needs. Search only if it refuses most edges."""
+        """Fit the noise and rates that the gate needs. Search only while the map is weak."""
         store, disputed = self.store, self._begin_afresh()
         noise_floor.lower(store)
-        if len(store.open_rows(accepted=False)) > len(store.open_rows(accepted=True)):
+        accepted, refused = (len(store.open_rows(accepted=each)) for each in (True, False))
+        if disputed and accepted <= max(ESTABLISHED, refused):
             self._search_skeleton(self._try_all)
         self._refine_routinely(disputed)
         store.set_log_odds(labels.rates(store))
@@ -124,7 +125,7 @@ class Reviewer:
             refusals=0,
             review_clock=NEVER,
             review_judged=self._judged * GROWTH**2 + 1,
-            defers=not disputed and store.totals["samples"] > ESTABLISHED,
+            defers=not disputed and accepted > ESTABLISHED,
         )
 
     def _review_live(self) -> None:

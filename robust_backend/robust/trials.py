@@ -126,6 +126,6 @@ def _heal(search: Search, slip: Slip, rows: np.ndarray) -> None:
     slips.without(store, slip)
     search.evaluate()
     if store.in_skeleton:
-        return search.descend(ROUNDS // 2, rival)
+        return search.descend(2, rival)
     for proposal in slips.proposals(search.fit(), near=slip):
         proposal.apply()

@@ -135,7 +135,7 @@ def test_exact_data_leaves_the_stated_noise():
     assert (result.noise.odometry, result.noise.closures) == (1, 1)
 
 
-def test_a_slip_that_is_taken_back_gets_several_rounds_to_be_found_again():
+def test_a_slip_that_is_taken_back_gets_two_rounds_to_be_found_again():
     """After one round, the map that had it in the wrong place still scores higher."""
     world = sim.simulate(sim.Scenario("grid", 2, 500, closure_rate=0.5), 37)
     for seed in (111, 112, 113):
@@ -144,7 +144,7 @@ def test_a_slip_that_is_taken_back_gets_several_rounds_to_be_found_again():
     assert sim.OracleJudge(world).solved(solve(world.graph).poses)
 
 
-@pytest.mark.parametrize("seed", [7140, 7180])
+@pytest.mark.parametrize("seed", [7053, 7140])
 def test_a_whole_graph_is_searched_early_where_the_gate_refuses_most_closures(seed):
     world = sim.random_world(seed)
     assert sim.Judge(world).solved(solve(world.graph).poses)

@@ -173,9 +173,9 @@ def test_the_closing_review_never_lowers_the_score(dimension, seed, monkeypatch)
     backend, scores, review = drive(spoiled(dimension, seed).graph), [], Reviewer._try_all
 
     def watched(reviewer):
-        before = score(reviewer.store).total
+        before = score(reviewer.store, *reviewer.store.solver.evaluate()).total
         review(reviewer)
-        scores.append((before, score(reviewer.store).total))
+        scores.append((before, score(reviewer.store, *reviewer.store.solver.evaluate()).total))
 
     monkeypatch.setattr(Reviewer, "_try_all", watched)
     backend.result()

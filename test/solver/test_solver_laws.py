@@ -213,7 +213,9 @@ def ring(dimension, turns, poses=200):
 
 @both
 @pytest.mark.parametrize("turns", [1, 2])
-def test_least_squares_starts_at_the_vertices_unless_they_wind_wrongly(dimension, turns, monkeypatch):
+def test_least_squares_starts_at_the_vertices_unless_they_wind_wrongly(
+    dimension, turns, monkeypatch
+):
     relaxations, relax = [], batch.start_chordal
     monkeypatch.setattr(batch, "start_chordal", lambda *a, **k: relaxations.append(relax(*a, **k)))
     graph, truth = ring(dimension, turns)
