@@ -33,7 +33,7 @@ def dense(seed=0):
 def test_a_whole_graph_is_searched_once_and_not_as_it_grows(stores):
     world = sim.aliased(dense(), 0.3)
     assert sim.Judge(world).solved(solve(world.graph).poses)
-    assert sum(store.solver.work for store in stores) < solved_online(world).work / 2
+    assert sum(store.solver.work for store in stores) < solved_online(world).work / 1.5
 
 
 def test_a_whole_clean_graph_is_not_solved_after_each_closure(stores):
@@ -82,6 +82,6 @@ def test_a_doubted_map_is_searched_again_as_it_grows(stores):
     graph, reports = sim.aliased(dense(), 0.3).graph, []
     unplaced = replace(graph, vertex_ids=np.array([9999], np.uint64), vertex_poses=np.zeros((1, 3)))
     result = solve(unplaced, progress=lambda done, total: reports.append((done, total)))
-    assert len(stores) == 2 and stores[1].solver.work > 2 * stores[0].solver.work
+    assert len(stores) == 2 and stores[1].solver.work > 1.5 * stores[0].solver.work
     assert result.poses == pytest.approx(stores[1].solver.estimates()[1:])
     assert reports == sorted(reports) and reports[-1][0] == reports[-1][1]

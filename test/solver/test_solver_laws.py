@@ -213,7 +213,7 @@ def ring(dimension, turns, poses=200):
 
 @both
 @pytest.mark.parametrize("turns", [1, 2])
-def test_least_squares_starts_at_the_vertices_unless_they_wind_wrongly(
+def test_least_squares_starts_at_vertices_that_wind_rightly(
     dimension, turns, monkeypatch
 ):
     relaxations, relax = [], batch.start_chordal
