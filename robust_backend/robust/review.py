@@ -95,6 +95,7 @@ class Reviewer:
     def request(self) -> None:
         """The same, but only once the updates have earned the work, or at the close."""
         self._tried.clear()
+        self.search.refuted.clear()
         self._requested = True
         self.store.set_counters(refusals=1)
 

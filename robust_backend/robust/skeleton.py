@@ -15,7 +15,7 @@ import numpy as np
 
 from robust_backend.robust import frames, labels, noise, runs
 from robust_backend.robust.priors import PRIORS
-from robust_backend.robust.store.store import Parameters, Slip, Store
+from robust_backend.robust.store.store import Parameters, Store
 from robust_backend.robust.store.tables import (
     ACCEPTED,
     CLOSURE,
@@ -105,12 +105,6 @@ def _link_skeleton(store: Store, rows: np.ndarray, links: np.ndarray, chosen: np
     )
 
 
-def _are_alike(first: tuple[Slip, ...], second: tuple[Slip, ...]) -> bool:
-    """A slip that was taken back may be found again as it was."""
-    sets = [{(*slip.sigmas, *slip.rows.tolist()) for slip in each} for each in (first, second)]
-    return sets[0] == sets[1]
-
-
 class Skeleton:
     """It has its own noise, biases and slips, which describe the drift over long distances."""
 
@@ -149,7 +143,7 @@ class Skeleton:
             old, self.parameters = self.parameters or full, store.parameters()
             flipped = verdicts["status"] != before["status"]
             biases = self._for_full_graph(full.factors).biases
-            altered = not _are_alike(old.slips, store.slips) or (biases != full.biases).any()
+            altered = old.slips != store.slips or (biases != full.biases).any()
             if flipped[rows].any() or altered:
                 store.set_verdicts(short, ACCEPTED, Reason.CONFIRMED)
                 self._follow(every, every[chosen], flipped, before, full)
