@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_backend.robust import noise_floor, refinement
 from robust_backend.robust.store.store import Store
-from robust_backend.robust.store.tables import CLOSURE
+from robust_backend.robust.store.tables import CLOSURE, REJECTED
 
 DISPUTED = 0.03  # the share of refused edges from which other maps are looked for
 SLIGHT = 0.1  # what an edge that misses only slightly counts for in that share
@@ -32,8 +32,9 @@ def is_disputed(store: Store) -> bool:
 def is_uncontested(store: Store, accepted: int, refused_in_runs: int) -> bool:
     """Is a map of many closures in dispute only because of lone ones? They suggest no other.
 
-    Some false closures form runs by chance, so those count as a share of all edges.
+    Where most closures are false, a few of them form runs by chance.
     """
     totals = store.totals
     plain = not (store.slips or store.odometry_guessed or totals["statuses"][CLOSURE + 1 :].any())
-    return plain and accepted > ESTABLISHED and refused_in_runs <= DISPUTED * totals["judged"]
+    by_chance = DISPUTED * max(totals["statuses"][CLOSURE, REJECTED] - accepted, 0)
+    return plain and accepted > ESTABLISHED and refused_in_runs <= by_chance
