@@ -213,9 +213,7 @@ def ring(dimension, turns, poses=200):
 
 @both
 @pytest.mark.parametrize("turns", [1, 2])
-def test_least_squares_starts_at_vertices_that_wind_rightly(
-    dimension, turns, monkeypatch
-):
+def test_least_squares_starts_at_vertices_that_wind_rightly(dimension, turns, monkeypatch):
     relaxations, relax = [], batch.start_chordal
     monkeypatch.setattr(batch, "start_chordal", lambda *a, **k: relaxations.append(relax(*a, **k)))
     graph, truth = ring(dimension, turns)
