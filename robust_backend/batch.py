@@ -45,7 +45,7 @@ def solve(
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function, not {type(progress).__name__}")
     config = config or Config()
-    live = bool(online) or np.count_nonzero(graph.kinds) <= FEW_CLOSURES
+    live = bool(online) or int(np.count_nonzero(graph.kinds)) <= FEW_CLOSURES
     return _solve(graph, config, bool(online), live, progress)
 
 
