@@ -96,15 +96,14 @@ def _descend_from(search: Search, factors: np.ndarray) -> None:
 
 def _try_apart(search: Search, factors: np.ndarray, axis: int) -> None:
     """Try factors that overrule a stated ratio. If such have lost, wait for more data."""
-    edges = search.store.totals["judged"] + search.store.totals["folded"]
     lost, until = search.refuted.get(axis, (factors, 0))
-    if edges < until and np.abs(np.log(factors / lost)).max() < np.log(noise.HINT):
-        return
-    search.attempt(partial(_separate, search, factors, axis, edges))
+    alike = np.abs(np.log(factors / lost)).max() < np.log(noise.HINT)
+    if not (alike and search.store.ever_judged < until):
+        search.attempt(partial(_separate, search, factors, axis))
 
 
-def _separate(search: Search, factors: np.ndarray, axis: int, edges: int) -> None:
-    before = search.score
+def _separate(search: Search, factors: np.ndarray, axis: int) -> None:
+    before, edges = search.score, search.store.ever_judged
     _descend_from(search, factors)
     search.refuted[axis] = factors, np.inf if search.score < before - DECISIVE else MORE * edges
     logs = np.log(search.store.model["factors"][: CLOSURE + 1])

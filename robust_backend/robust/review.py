@@ -71,7 +71,7 @@ class Reviewer:
 
     @property
     def _judged(self) -> int:
-        return int(self.store.totals["judged"] + self.store.totals["folded"])
+        return self.store.ever_judged
 
     @property
     def _uncontested(self) -> bool:

@@ -129,6 +129,11 @@ class Store:
         return float(self.totals["mean_step"])
 
     @property
+    def ever_judged(self) -> int:
+        """The edges that have been through the gate, with those of retired poses."""
+        return int(self.totals["judged"] + self.totals["folded"])
+
+    @property
     def in_skeleton(self) -> bool:
         return self.full_factors is not None
 
