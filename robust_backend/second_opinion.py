@@ -1,7 +1,7 @@
 """The default gate's opinion of a map that another gate has made.
 
-Those gates never try a run that they have locked out, so its misses alone cannot tell whether the
-run or the map is wrong.
+Those gates never try a cluster that they have locked out, so its misses alone cannot tell whether
+the cluster or the map is wrong.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from robust_backend.robust.store.store import Store
 
 
 def is_needed(store: Store, result: Result) -> bool:
-    return store.config.gate != "evidence" and result.sound and doubts.has_unopposed_run(store)
+    return store.config.gate != "evidence" and result.sound and doubts.has_unopposed_cluster(store)
 
 
 def added(store: Store, result: Result, default: Result) -> Result:

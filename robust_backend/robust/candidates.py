@@ -1,4 +1,4 @@
-"""The refused runs that are worth a trial, the most promising first."""
+"""The refused clusters that are worth a trial, the most promising first."""
 
 from __future__ import annotations
 
@@ -12,27 +12,29 @@ from robust_backend.robust.priors import PRIORS
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, DORMANT, REJECTED, Reason
 
-BEST, LATEST = 40, 200  # runs that are compared with each other
-SUPPORTERS = 8  # of one run, at the most
+BEST, LATEST = 40, 200  # clusters that are compared with each other
+SUPPORTERS = 8  # of one cluster, at the most
 OPPOSED = 8, 3  # within so many steps of a lone closure, so many accepted ones rule it out
 CHANCE = 2.5  # nats that unrelated mistakes may agree by, beyond the log of how many there are
 
 
 class Candidate(NamedTuple):
-    run: int
+    cluster: int
     rows: np.ndarray
-    promise: float  # roughly what the score would gain, were the drift that the run implies free
-    is_run: bool  # or only an edge or two
+    promise: (
+        float  # roughly what the score would gain, were the drift that the cluster implies free
+    )
+    is_cluster: bool  # or only an edge or two
 
 
 def own_promise(sizes: np.ndarray, lengths: np.ndarray, coincidence: np.ndarray) -> np.ndarray:
-    """Of runs, each taken alone: a mistake seldom lasts long, or misses by little."""
+    """Of clusters, each taken alone: a mistake seldom lasts long, or misses by little."""
     lasting = PRIORS.persistence * lengths.astype(float)
     return lasting + (np.log(sizes) + np.maximum(coincidence, -2.0))
 
 
 def candidates(store: Store, rows: np.ndarray, pending: bool) -> list[Candidate]:
-    """The runs that wait to join segments, or else those that the map contradicts."""
+    """The clusters that wait to join segments, or else those that the map contradicts."""
     verdicts = store.verdicts
     if pending:
         rows = rows[verdicts["reason"][rows] == Reason.UNPLACED]
@@ -40,20 +42,22 @@ def candidates(store: Store, rows: np.ndarray, pending: bool) -> list[Candidate]
         rows = rows[verdicts["status"][rows] == REJECTED]
     if not len(rows):
         return []
-    runs, places = np.unique(verdicts["run"][rows], return_index=True)
+    clusters, places = np.unique(verdicts["cluster"][rows], return_index=True)
     leaders = rows[places]
     own = labels.coincidence(store, leaders, store.solver.residuals(leaders)) * (not pending)
-    promise = own_promise(verdicts["run_size"][leaders], verdicts["run_length"][leaders], own)
-    odds = labels.rates(store)[verdicts["kind"][leaders], labels.STARTS_RUN]
-    long = verdicts["run_size"][leaders] >= labels.SHORTEST_RUN
+    promise = own_promise(
+        verdicts["cluster_size"][leaders], verdicts["cluster_length"][leaders], own
+    )
+    odds = labels.rates(store)[verdicts["kind"][leaders], labels.STARTS_CLUSTER]
+    long = verdicts["cluster_size"][leaders] >= labels.SHORTEST_CLUSTER
     promise += np.maximum(odds, 0.0) * long
     some = np.union1d(np.argsort(-promise)[:BEST], np.arange(len(places))[-LATEST:])
     closures = some[verdicts["kind"][leaders[some]] == CLOSURE]
     if len(closures) > 1:
         promise[closures] += _support(store, leaders[closures], np.maximum(own[closures], 0.0))
-    some, of_row = some[np.argsort(-promise[some], kind="stable")], verdicts["run"][rows]
+    some, of_row = some[np.argsort(-promise[some], kind="stable")], verdicts["cluster"][rows]
     return [
-        Candidate(int(runs[k]), rows[of_row == runs[k]], promise[k], long[k])
+        Candidate(int(clusters[k]), rows[of_row == clusters[k]], promise[k], long[k])
         for k in some[: 2 * BEST]
     ]
 
@@ -78,10 +82,10 @@ def are_ruled_out(store: Store, rows: np.ndarray, lone: np.ndarray) -> np.ndarra
     return lone & closures & (against >= count)
 
 
-def may_end_runs(store: Store, rows: np.ndarray) -> np.ndarray:
-    """For each of these edges: do its neighbours among them lead back far enough for a run?"""
+def may_end_clusters(store: Store, rows: np.ndarray) -> np.ndarray:
+    """For each of these edges: do its neighbours among them lead back far enough for a cluster?"""
     neighbours, reached = store.verdicts["neighbours"][rows], np.ones(len(rows), bool)
-    for _ in range(labels.SHORTEST_RUN - 1):
+    for _ in range(labels.SHORTEST_CLUSTER - 1):
         reached = np.isin(neighbours, rows[reached]).any(1)
     return reached
 

@@ -29,12 +29,12 @@ def is_disputed(store: Store) -> bool:
     )
 
 
-def is_uncontested(store: Store, accepted: int, refused_in_runs: int) -> bool:
+def is_uncontested(store: Store, accepted: int, refused_in_clusters: int) -> bool:
     """Is a map of many closures in dispute only because of lone ones? They suggest no other.
 
-    Where most closures are false, a few of them form runs by chance.
+    Where most closures are false, a few of them form clusters by chance.
     """
     totals = store.totals
     plain = not (store.slips or store.odometry_guessed or totals["statuses"][CLOSURE + 1 :].any())
     by_chance = DISPUTED * max(totals["statuses"][CLOSURE, REJECTED] - accepted, 0)
-    return plain and accepted > ESTABLISHED and refused_in_runs <= by_chance
+    return plain and accepted > ESTABLISHED and refused_in_clusters <= by_chance

@@ -202,7 +202,7 @@ def _uncorroborated(store: Store, rows: np.ndarray, ends: np.ndarray) -> int:
     """How many segments hang on a lone closure, which no odometry can vouch for."""
     verdicts, segments = store.verdicts, len(store.solver.segments)
     vouched = verdicts["fixed"][rows] | verdicts["pinned"][rows] | (ends[0] == NONE)
-    vouched |= verdicts["run_size"][rows] > 1
+    vouched |= verdicts["cluster_size"][rows] > 1
     lone_pose = np.bincount(store.solver.poses["segment"][1:], minlength=segments + 1) == 1
     vouched |= lone_pose[ends].any(0)
     witnesses = np.bincount(ends.ravel() % (segments + 1), np.tile(1.0 + vouched, 2))

@@ -33,6 +33,7 @@ from robust_backend.robust.store.tables import (
 )
 from robust_backend.robust.store.verdicts import (
     count_update,
+    ever_judged,
     inflate,
     next_in_queue,
     set_findings,
@@ -221,8 +222,7 @@ def _screen(tables: Tables, row: int) -> int:
 @shared
 def clock(totals: Record, poses: int) -> int:
     """What earns work for reviews: a pose, an update with no edge to judge, or 16 edges."""
-    edges = totals["judged"] + totals["folded"]
-    return totals["updates"] + poses + totals["retired"] + edges // 16
+    return totals["updates"] + poses + totals["retired"] + ever_judged(totals) // 16
 
 
 @entry
@@ -239,11 +239,10 @@ def judge(tables: Tables, fresh: bool) -> int:
             request = _screen(tables, row)
             if request != DONE:
                 return request
-            if totals.judged + totals.folded >= totals.review_judged:
+            if ever_judged(totals) >= totals.review_judged:
                 return REVIEW
-    judged = totals.judged + totals.folded
     refused = totals.refusals > 0 and clock(totals, workspace.poses) >= totals.review_clock
-    if refused or judged >= totals.review_judged:
+    if refused or ever_judged(totals) >= totals.review_judged:
         return REVIEW
     return SOLVE if totals.dirty and not _is_deferring(totals) else DONE
 

@@ -27,8 +27,8 @@ from robust_backend.robust.store.tables import (
 )
 from robust_backend.solver.tables import NONE, RELATIVE
 
-STARTS_RUN, AFTER_ACCEPTED, AFTER_REFUSED = range(3, 6)  # further contexts, in the skeleton
-SHORTEST_RUN = 3
+STARTS_CLUSTER, AFTER_ACCEPTED, AFTER_REFUSED = range(3, 6)  # further contexts, in the skeleton
+SHORTEST_CLUSTER = 3
 HOLDS = 0.9  # the leverage from which an edge holds the map in place
 FINEST = 0.02  # of a false edge's widths: a stated sigma beyond that is not believed of a near miss
 ROOT_2PI = np.sqrt(2 * np.pi)  # a Gaussian's width over its sigma
@@ -41,8 +41,10 @@ def contexts(store: Store, rows: np.ndarray) -> np.ndarray:
     accepted = verdicts["status"][others] == ACCEPTED
     found = np.where(others == NONE, ALONE, np.where(accepted, BESIDE_ACCEPTED, BESIDE_REFUSED))
     if store.in_skeleton:
-        found[(others == NONE) & (verdicts["run_size"][rows] >= SHORTEST_RUN)] = STARTS_RUN
-        continues = (others != NONE) & (verdicts["run"][others] == verdicts["run"][rows])
+        found[(others == NONE) & (verdicts["cluster_size"][rows] >= SHORTEST_CLUSTER)] = (
+            STARTS_CLUSTER
+        )
+        continues = (others != NONE) & (verdicts["cluster"][others] == verdicts["cluster"][rows])
         found[continues] = np.where(accepted[continues], AFTER_ACCEPTED, AFTER_REFUSED)
     return found
 
@@ -106,22 +108,22 @@ def refused_log_likelihood(store: Store) -> float:
     return float(_agreement(store, rows).sum() - 0.5 * np.log(squares).sum())
 
 
-def run_leaders(store: Store, rows: np.ndarray) -> np.ndarray:
-    """For each edge, the place of the first among them of its run. Only the skeleton has runs."""
-    runs = store.verdicts["run"][rows] if store.in_skeleton else rows
-    _, first, run = np.unique(runs, return_index=True, return_inverse=True)
-    return first[run]
+def cluster_leaders(store: Store, rows: np.ndarray) -> np.ndarray:
+    """For each edge, the place of its cluster's first. Only the skeleton has clusters."""
+    clusters = store.verdicts["cluster"][rows] if store.in_skeleton else rows
+    _, first, cluster = np.unique(clusters, return_index=True, return_inverse=True)
+    return first[cluster]
 
 
 def _lasting(store: Store, rows: np.ndarray) -> np.ndarray:
-    """What it would cost for each edge's run to be a mistake, because of its length."""
-    return PRIORS.persistence * store.verdicts["run_length"][rows] * store.in_skeleton
+    """What it would cost for each edge's cluster to be a mistake, because of its length."""
+    return PRIORS.persistence * store.verdicts["cluster_length"][rows] * store.in_skeleton
 
 
 def prior_log_odds(store: Store, rows: np.ndarray) -> np.ndarray:
-    """That each of these refused edges is true, and its whole run with it."""
+    """That each of these refused edges is true, and its whole cluster with it."""
     odds = rates(store)[store.verdicts["kind"][rows], contexts(store, rows)]
-    return (odds - _agreement(store, rows))[run_leaders(store, rows)] + _lasting(store, rows)
+    return (odds - _agreement(store, rows))[cluster_leaders(store, rows)] + _lasting(store, rows)
 
 
 def revoke(store: Store, rows: np.ndarray) -> None:
@@ -136,7 +138,7 @@ def forget_findings(store: Store) -> None:
 
 
 def revocations(fit: Fit) -> Iterator[Proposal]:
-    """Revoking the edges and runs that fit worst; and, should that fail, only the very worst."""
+    """Revoking the edges and clusters that fit worst or, should that fail, only the very worst."""
     store = fit.store
     rows = store.open_rows(accepted=True)
     rows = rows[~store.verdicts["pinned"][rows] & (fit.weights[rows] > 0)]
@@ -146,10 +148,10 @@ def revocations(fit: Fit) -> Iterator[Proposal]:
     if not len(rows):
         return
     odds = rates(store)[store.verdicts["kind"][rows], contexts(store, rows)]
-    leaders = run_leaders(store, rows)
+    leaders = cluster_leaders(store, rows)
     odds -= _agreement(store, rows)
     alone = _edge_gains(fit, rows) - odds
-    together = _run_gains(store, rows, leaders) - odds[leaders] - _lasting(store, rows)
+    together = _cluster_gains(store, rows, leaders) - odds[leaders] - _lasting(store, rows)
     gains = np.maximum(alone, together)
     best = int(np.argmax(gains))
     many = gains > (gains[best] / 2 if store.in_skeleton else 0.0)
@@ -174,19 +176,19 @@ def _edge_gains(fit: Fit, rows: np.ndarray) -> np.ndarray:
     return gains + 0.5 * (tail + axes.sum(1) * np.log(weights))
 
 
-def _run_gains(store: Store, rows: np.ndarray, leaders: np.ndarray) -> np.ndarray:
-    """For each edge, the gain from one offset on its whole run. A lone edge has none."""
+def _cluster_gains(store: Store, rows: np.ndarray, leaders: np.ndarray) -> np.ndarray:
+    """For each edge, the gain from one offset on its whole cluster. A lone edge has none."""
     gains = np.full(len(rows), -np.inf)
     places = np.flatnonzero(np.bincount(leaders)[leaders] > 1)
     if not len(places):
         return gains
     places = places[np.argsort(leaders[places], kind="stable")]
-    first, starts, run = np.unique(leaders[places], return_index=True, return_inverse=True)
+    first, starts, cluster = np.unique(leaders[places], return_index=True, return_inverse=True)
     members, heads, edges = rows[places], rows[first], store.solver.edges
     points = store.solver.poses["point"]
     ends = np.stack([edges["source"][members], edges["target"][members]])
     # The offset moves the end that lies on the same stretch as the leader's target.
-    target, segment = edges["target"][heads][run], store.solver.poses["segment"]
+    target, segment = edges["target"][heads][cluster], store.solver.poses["segment"]
     side = np.argmin(np.abs(ends - target) + len(points) * (segment[ends] != segment[target]), 0)
     moved = ends[side, np.arange(len(members))]
     effects = edges["jacobians"][members, side] @ arrays.adjoint(
@@ -196,5 +198,5 @@ def _run_gains(store: Store, rows: np.ndarray, leaders: np.ndarray) -> np.ndarra
     effects[in_world] = edges["whitener"][members[in_world]]
     sigmas = store.counted_axes(heads) * store.verdicts["widths"][heads] / ROOT_2PI
     found = offsets.gains(*offsets.of_blocks(store, members, starts, effects), sigmas)
-    gains[places] = found[run]
+    gains[places] = found[cluster]
     return gains

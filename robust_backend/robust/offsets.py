@@ -1,7 +1,7 @@
 """What the score gains if a block of accepted edges is given an unknown offset.
 
-This one question covers a false edge, a false run, a slip and a bias. If an offset `b` takes `A b`
-from the whitened errors `e`, the log-likelihood rises by `g'b - b'Hb / 2`, where the gradient is
+This one question covers a false edge, a false cluster, a slip and a bias. If an offset `b` takes `A
+b` from the whitened errors `e`, the log-likelihood rises by `g'b - b'Hb / 2`, where the gradient is
 `g = A'e` and the precision is `H = A'A - cov(A'e)`: the map can absorb part of any offset.
 """
 

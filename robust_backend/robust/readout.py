@@ -95,7 +95,7 @@ class Readout:
         muted = (status == ACCEPTED) & (weights == 0)
         status[muted], findings["reason"][muted] = REJECTED, Reason.MUTED
         status[status == UNTESTED] = PENDING
-        # It came in with its run, so its own test, against another map, was not what decided.
+        # It came in with its cluster, so its own test, against another map, was not what decided.
         overruled = (findings["reason"] == Reason.FITS) & ~(findings["log_odds"] > 0)
         findings["reason"][overruled] = Reason.SUPPORTED
         findings["weight"] = weights

@@ -15,7 +15,7 @@ from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import ACCEPTED, CLOSURE
 from robust_backend.solver.chordal import start_chordal
 
-LOCKED_OUT = 0.03  # the share of the true runs' edges that may misfit without other noise
+LOCKED_OUT = 0.03  # the share of the true clusters' edges that may misfit without other noise
 MORE = 1.25  # times the edges, before a hypothesis that has lost is tried again
 DECISIVE = 50.0  # nats by which a hypothesis must lose, so that more data will not save it
 WRAPS = 1.2  # radians: a heading that far off may be off the other way round
@@ -54,7 +54,7 @@ def _regrow(search: Search, proposal: Proposal) -> None:
 
 
 def refine(search: Search) -> None:
-    """Judge single edges against their runs, fit the noise, and locate the slips."""
+    """Judge single edges against their clusters, fit the noise, and locate the slips."""
     store = search.store
     if wrapped(store):
         search.attempt(partial(_untwist, search))

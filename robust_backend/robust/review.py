@@ -3,7 +3,7 @@
 A routine review comes each time the number of edges has doubled, or grown fourfold if the map is
 established or undisputed. So all of them together cost at most twice the last. Between those,
 trials are made as far as the work that the updates have earned allows. Work is counted in poses
-eliminated and not in seconds, so a run can be repeated.
+eliminated and not in seconds, so a cluster can be repeated.
 
 Where nobody reads the map before the end, most trials are left to the closing review.
 """
@@ -27,23 +27,26 @@ from robust_backend.robust import (
     refinement,
     trials,
 )
-from robust_backend.robust.candidates import Candidate, are_ruled_out, candidates, may_end_runs
+from robust_backend.robust.candidates import Candidate, are_ruled_out, candidates, may_end_clusters
 from robust_backend.robust.dispute import ESTABLISHED, is_disputed, is_uncontested
 from robust_backend.robust.rivals import CLOSE_CALL, Outcome, Rivals
 from robust_backend.robust.search import Search
-from robust_backend.robust.skeleton import Skeleton, refused_runs
+from robust_backend.robust.skeleton import Skeleton, refused_clusters
 from robust_backend.robust.store.store import Parameters, Store
 from robust_backend.robust.store.tables import CLOSURE, EVIDENCE, REJECTED
 
 WORK_PER_UPDATE = 1000  # for each tick of `gate.clock`
-WORK_PER_LOOK = 250  # of that, which may be spent on looking for refused runs
+WORK_PER_LOOK = 250  # of that, which may be spent on looking for refused clusters
 SAVED_WORK = 1_000_000  # the most that unused updates add up to
 CLOSING_WORK = 500_000, 150  # so much, and so much for each pose
 SECOND_SEARCH = 3_000_000  # the closing search is repeated only if it took less
 OPEN_TO_REVIEW = 1000  # lone refused closures, or as many as there are poses
-LINKING = 8  # passes over the edges that it costs to find their runs and repeats
+LINKING = 8  # passes over the edges that it costs to find their clusters and repeats
 GROWTH = 2  # of the number of edges, from one routine review to the next
-PROMISING = 2.0, 0.5  # nats that are worth a trial while work is plentiful, and more for each run
+PROMISING = (
+    2.0,
+    0.5,
+)  # nats that are worth a trial while work is plentiful, and more for each cluster
 PRESSING = 12.0  # and that are worth the last of it
 AGAIN = 0.012  # the growth at which whole maps are tried again, for each nat of the margin
 HANDICAP = 1.5  # nats off a candidate's promise, for each of its sort that has failed by far
@@ -59,8 +62,8 @@ class Reviewer:
         self.store, self.search, self.skeleton = store, Search(store), Skeleton(store)
         self._spent: float = -SAVED_WORK
         self._thorough = False  # is work plentiful, and the map disputed?
-        self._tried: dict[int, tuple[float, int]] = {}  # by run: its promise then, and when
-        self._failures = np.zeros(2, int)  # in a row, of lone edges and of runs
+        self._tried: dict[int, tuple[float, int]] = {}  # by cluster: its promise then, and when
+        self._failures = np.zeros(2, int)  # in a row, of lone edges and of clusters
         self._established = False  # has a map with that many stood up to the last restart?
         self.rivals = Rivals()
         self._restarted = self._refined = 0  # the edges that had been judged by then
@@ -130,7 +133,7 @@ class Reviewer:
         )
 
     def _review_live(self) -> None:
-        """Try the most promising refused run. Routinely, also try whole maps and fit the noise."""
+        """Try the most promising refused cluster. Routinely, also try whole maps and the noise."""
         store, search, totals = self.store, self.search, self.store.totals
         began, judged, clock = search.work, self._judged, gate.clock(totals, len(store.tracks))
         earned = clock * WORK_PER_UPDATE
@@ -176,7 +179,7 @@ class Reviewer:
         if self.store.model["gate"] != EVIDENCE or not self._judged:
             return
         disputed = self._begin_afresh()
-        # A second search finds the runs under the noise that the first has learned.
+        # A second search finds the clusters under the noise that the first has learned.
         limit = self.search.work + SECOND_SEARCH
         changed = (disputed or self._due_now(disputed)) and self._search_skeleton(self._try_all)
         if changed and self.search.work < limit:
@@ -200,9 +203,9 @@ class Reviewer:
         most = max(OPEN_TO_REVIEW, len(store.tracks))
         if store.totals["statuses"][CLOSURE, REJECTED] - store.settled.sum() < 1.5 * most:
             return
-        rows = refused_runs(store)
+        rows = refused_clusters(store)
         rows = rows[(verdicts["kind"][rows] == CLOSURE) & (verdicts["status"][rows] == REJECTED)]
-        lone = verdicts["run_size"][rows] < labels.SHORTEST_RUN
+        lone = verdicts["cluster_size"][rows] < labels.SHORTEST_CLUSTER
         rows = rows[lone & ~noise_floor.miss_slightly(store, rows)][:-most]
         store.settle(rows, labels.contexts(store, rows))
         self.search.count_passes(LINKING // 4)
@@ -246,27 +249,27 @@ class Reviewer:
         slight = noise_floor.miss_slightly(store, rows)
         if not (len(rows) if disputed else not slight.all()):
             return []
-        if are_ruled_out(store, rows, ~may_end_runs(store, rows)).all():
+        if are_ruled_out(store, rows, ~may_end_clusters(store, rows)).all():
             return []
         self.search.count_passes(LINKING // 4)
-        return self._due(np.setdiff1d(refused_runs(store), rows[slight & (not disputed)]))
+        return self._due(np.setdiff1d(refused_clusters(store), rows[slight & (not disputed)]))
 
     def _contested(self, rows: np.ndarray) -> np.ndarray:
-        """Those of these refused edges that are not ruled out. Their runs must have been found."""
-        lone = self.store.verdicts["run_size"][rows] < labels.SHORTEST_RUN
+        """Those of these refused edges that are not ruled out. Their clusters must be known."""
+        lone = self.store.verdicts["cluster_size"][rows] < labels.SHORTEST_CLUSTER
         return rows[~are_ruled_out(self.store, rows, lone)]
 
     def _due(self, rows: np.ndarray) -> list[Candidate]:
         """The candidates that have not been tried, or have become much more promising since."""
         store, due = self.store, []
         contested = set(self._contested(rows).tolist())
-        # The more runs the map rests on, the less one more can overturn.
-        runs = len(np.unique(store.verdicts["run"][store.open_rows(accepted=True)]))
-        least = min(PROMISING[0] + runs * PROMISING[1] if self._thorough else np.inf, PRESSING)
+        # The more clusters the map rests on, the less one more can overturn.
+        clusters = len(np.unique(store.verdicts["cluster"][store.open_rows(accepted=True)]))
+        least = min(PROMISING[0] + clusters * PROMISING[1] if self._thorough else np.inf, PRESSING)
         for candidate in candidates(store, rows, pending=False):
             if candidate.rows[0] not in contested:
                 continue
-            promise, when = self._tried.get(candidate.run, (-np.inf, 0))
+            promise, when = self._tried.get(candidate.cluster, (-np.inf, 0))
             grown = candidate.promise > min(1.5 * promise, promise + PRESSING)
             if self._worth(candidate) > least and (grown or self._judged > GROWTH * when):
                 due.append(candidate)
@@ -274,11 +277,11 @@ class Reviewer:
 
     def _worth(self, candidate: Candidate) -> float:
         """Among many false edges, some are promising by chance. Failed trials tell how much."""
-        return candidate.promise - HANDICAP * self._failures[int(candidate.is_run)]
+        return candidate.promise - HANDICAP * self._failures[int(candidate.is_cluster)]
 
     def _mark_tried(self, tried: list[Candidate]) -> None:
         for candidate in tried:
-            self._tried[candidate.run] = candidate.promise, self._judged
+            self._tried[candidate.cluster] = candidate.promise, self._judged
 
     def _try_next(self, again: bool) -> None:
         self.search.descend()
@@ -300,10 +303,10 @@ class Reviewer:
         store, search = self.store, self.search
         if not (due := self._due(store.open_rows(accepted=False))):
             return False
-        best, sort = due[0], int(due[0].is_run)
-        gain, runs = self._try(partial(trials.force, search, best))
+        best, sort = due[0], int(due[0].is_cluster)
+        gain, clusters = self._try(partial(trials.force, search, best))
         self._failures[sort] = 0 if gain > 0 else self._failures[sort] + (gain < -PRESSING)
-        self._mark_tried([each for each in due if each is best or each.run in runs])
+        self._mark_tried([each for each in due if each is best or each.cluster in clusters])
         return True
 
     def _try_whole_maps(self) -> None:
@@ -329,7 +332,7 @@ class Reviewer:
                     self._try(partial(trials.restart, search, replace(learned, biases=biases)))
 
     def _try(self, trial: Callable[[], None]) -> tuple[float, set[int]]:
-        """Attempt a trial. Returns what it gained, and the runs that it accepted."""
+        """Attempt a trial. Returns what it gained, and the clusters that it accepted."""
         store, search = self.store, self.search
         before = after = Outcome.of(store, search.score)
 
@@ -340,4 +343,4 @@ class Reviewer:
 
         kept = search.attempt(observed)
         self.rivals.compare(store, before, after, kept)
-        return after.score - before.score, set(store.verdicts["run"][after.accepted].tolist())
+        return after.score - before.score, set(store.verdicts["cluster"][after.accepted].tolist())

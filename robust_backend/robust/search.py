@@ -84,7 +84,7 @@ class Search:
     def attempt(self, change: Callable[[], object]) -> bool:
         """Make a change and keep it if it raises the score. Otherwise, or if it raises, undo it."""
         store, before, kept = self.store, self.score, False
-        saved = store.checkpoint()
+        saved = store.save()
         try:
             change()
             if store.totals["dirty"]:
@@ -148,7 +148,7 @@ class Search:
         if not len(rows):
             return rows, np.zeros(0)
         odds = labels.prior_log_odds(store, rows) - revisits.costs(store, rows)
-        eligible = self._vouched(rows) | (store.verdicts["run_size"][rows] <= 1)
+        eligible = self._vouched(rows) | (store.verdicts["cluster_size"][rows] <= 1)
         rows, odds = rows[eligible], odds[eligible]
         gate.retest(store.tables, rows, odds, self._vouched(rows), np.inf, 0)
         found = store.verdicts["log_odds"][rows] * (store.verdicts["status"][rows] != PENDING)

@@ -1,8 +1,8 @@
-"""The skeleton: the odometry, and a few edges of each run. It decides which runs are true.
+"""The skeleton: the odometry, and a few edges of each cluster. It decides which clusters are true.
 
-The edges of a run share their errors in ways that no covariance states. With all of them in the
+The edges of a cluster share their errors in ways that no covariance states. With all of them in the
 score, how well they agree with each other would outweigh whether they fit the map. So only the
-ends of a run vote, and one edge for each long piece of it.
+ends of a cluster vote, and one edge for each long piece of it.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from robust_backend.robust import frames, labels, noise, runs
+from robust_backend.robust import clusters, frames, labels, noise
 from robust_backend.robust.priors import PRIORS
 from robust_backend.robust.store.store import Parameters, Store
 from robust_backend.robust.store.tables import (
@@ -29,30 +29,30 @@ from robust_backend.solver.tables import NONE
 CLOSURE_PIECE = 0.5  # spreads of the route
 REFERENCE_PIECE = 16  # steps
 LOOSER = 4.0  # how much further than the full graph the skeleton may expect an edge to miss
-SHORTEST_PIECE = 0.25  # of a whole one: a shorter run has one edge in the skeleton
+SHORTEST_PIECE = 0.25  # of a whole one: a shorter cluster has one edge in the skeleton
 
 
-def measure_runs(store: Store, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each of these edges: its link, and its run's size and length in the front-end's range."""
-    links = runs.link(store, rows, store.verdicts["neighbours"][rows], repeats=False)
+def measure_clusters(store: Store, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each edge: its link, and its cluster's size and length in the front-end's range."""
+    links = clusters.link(store, rows, store.verdicts["neighbours"][rows], repeats=False)
     leaders, lengths = links["leader"], np.zeros(len(rows))
     np.maximum.at(lengths, leaders, links["along"])
     sizes, sights = np.bincount(leaders), np.bincount(leaders, labels.sights(store, rows))
     return links, sizes[leaders], lengths[leaders] * sizes[leaders] / sights[leaders]
 
 
-def _find_runs(store: Store) -> tuple[np.ndarray, np.ndarray]:
-    """Note the run of each edge that is open to review. Returns those rows, and their links."""
+def _find_clusters(store: Store) -> tuple[np.ndarray, np.ndarray]:
+    """Note the cluster of each edge that is open to review. Returns those rows, and their links."""
     rows = store.reviewable()
     store.solver.estimates()
-    links, sizes, lengths = measure_runs(store, rows)
-    store.annotate(rows, run=rows[links["leader"]], run_size=sizes, run_length=lengths)
+    links, sizes, lengths = measure_clusters(store, rows)
+    store.annotate(rows, cluster=rows[links["leader"]], cluster_size=sizes, cluster_length=lengths)
     return rows, links
 
 
-def refused_runs(store: Store) -> np.ndarray:
-    """The rows of the runs that have no accepted edge."""
-    rows, links = _find_runs(store)
+def refused_clusters(store: Store) -> np.ndarray:
+    """The rows of the clusters that have no accepted edge."""
+    rows, links = _find_clusters(store)
     accepted = store.verdicts["status"][rows] == ACCEPTED
     return rows[np.bincount(links["leader"], accepted)[links["leader"]] == 0]
 
@@ -85,15 +85,17 @@ def _link_skeleton(store: Store, rows: np.ndarray, links: np.ndarray, chosen: np
     That is settled before the search, so the refused edges have no say in the noise or the map.
     """
     verdicts, places = store.verdicts, np.unique(chosen)
-    by_run = places[np.argsort(links["leader"][places], kind="stable")]
+    by_cluster = places[np.argsort(links["leader"][places], kind="stable")]
     before = np.full(len(rows), NONE)
-    before[by_run[1:]] = np.where(np.diff(links["leader"][by_run]) == 0, by_run[:-1], NONE)
+    before[by_cluster[1:]] = np.where(
+        np.diff(links["leader"][by_cluster]) == 0, by_cluster[:-1], NONE
+    )
     own, before, continues = rows[places], before[places], before[places] != NONE
-    neighbours = verdicts["neighbours"][verdicts["run"][own]]
+    neighbours = verdicts["neighbours"][verdicts["cluster"][own]]
     neighbours = np.where(neighbours == NONE, NONE, verdicts["representative"][neighbours])
     neighbours[continues] = rows[before[continues], None]
     neighbours[continues, 1:] = neighbours[neighbours >= own[:, None]] = NONE
-    found = runs.link(store, own, neighbours, repeats=True)
+    found = clusters.link(store, own, neighbours, repeats=True)
     parents = np.where(found["parent"] == NONE, NONE, own[found["parent"]])
     near = labels.coincidence(store, own, store.solver.residuals(own)) - PRIORS.near_miss
     agreement = np.maximum(found["agreement"], near * (verdicts["status"][own] == REJECTED))
@@ -111,23 +113,23 @@ class Skeleton:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.changed = False  # did the last search change a verdict?
-        self.votes = 0, 0  # as that began: the accepted edges, and the refused ones in runs
+        self.votes = 0, 0  # as that began: the accepted edges, and the refused ones in clusters
         self.parameters: Parameters | None = None
         self.full = store.parameters()  # those of the full graph, at the last search
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        """Reduce the store to the skeleton. Afterwards, runs follow their representatives."""
+        """Reduce the store to the skeleton. Afterwards, clusters follow their representatives."""
         store, verdicts = self.store, self.store.verdicts
-        every, links = _find_runs(store)
+        every, links = _find_clusters(store)
         chosen = _representatives(store, every, links)
         store.annotate(every, representative=every[chosen])
         accepted = verdicts["status"][every] == ACCEPTED
-        opposed = ~accepted & (verdicts["run_size"][every] >= labels.SHORTEST_RUN)
+        opposed = ~accepted & (verdicts["cluster_size"][every] >= labels.SHORTEST_CLUSTER)
         self.votes = int(accepted.sum()), int(opposed.sum())
         rows = np.unique(every[chosen])
         short = np.flatnonzero(verdicts["reason"] == Reason.CONFIRMED)
-        saved, full, before = store.checkpoint(), store.parameters(), verdicts.copy()
+        saved, full, before = store.save(), store.parameters(), verdicts.copy()
         self.changed, self.full = False, full
         try:
             store.set_verdicts(np.setdiff1d(every, rows), DORMANT, Reason.NOT_JUDGED)

@@ -13,14 +13,14 @@ from robust_backend.robust.search import CONFIDENT, ROUNDS, TRIES, Search
 from robust_backend.robust.store.store import Parameters, Slip
 from robust_backend.robust.store.tables import ACCEPTED, CLOSURE, PENDING, REJECTED, Reason
 
-PINNED = 3  # edges at the start of a run that a trial holds
+PINNED = 3  # edges at the start of a cluster that a trial holds
 LOOSER = 2.5  # times the learned noise, for a restart where the closures suggest no other scale
 
 
 def force(search: Search, candidate: Candidate) -> None:
-    """Believe a refused run, and let the rest of the explanation give way to it.
+    """Believe a refused cluster, and let the rest of the explanation give way to it.
 
-    If the score then comes near what it was, the run is open to review again.
+    If the score then comes near what it was, the cluster is open to review again.
     """
     store, rival, pinned = search.store, search.score, candidate.rows[:PINNED]
     if store.verdicts["kind"][pinned[0]] == CLOSURE:

@@ -16,9 +16,9 @@ from robust_backend.graph import Kind
 from robust_backend.simulation.accuracy import positions
 from robust_backend.simulation.world import Edges, World
 
-RUN = 10  # closures in one run of look-alike places
+CLUSTER = 10  # closures in one cluster of look-alike places
 _CLEARLY_FALSE = 20  # chi-square per degree of freedom, at the truth, that a lie must exceed
-_LOOKS = 4  # pairs of places compared for each run; the two most alike are confused
+_LOOKS = 4  # pairs of places compared for each cluster; the two most alike are confused
 _ATTEMPTS = 50
 
 
@@ -41,30 +41,30 @@ def nearby(world: World, share: float, seed: int = 0) -> World:
 
 
 def aliased(world: World, share: float, seed: int = 0) -> World:
-    """Runs of false closures that agree with each other, as two look-alike corridors give."""
+    """Clusters of false closures that agree with each other, as two look-alike corridors give."""
     rng, truth = np.random.default_rng([seed, 2]), world.truth
-    runs = -(-_count(world, share) // RUN)
-    if len(truth) < 5 * RUN:
-        raise InputError(f"look-alike places need a run of at least {5 * RUN} poses")
+    clusters = -(-_count(world, share) // CLUSTER)
+    if len(truth) < 5 * CLUSTER:
+        raise InputError(f"look-alike places need a run of at least {5 * CLUSTER} poses")
 
     def propose() -> Edges:
-        starts = np.sort(rng.integers(0, len(truth) - RUN, (_LOOKS * runs, 2)), axis=1)
-        starts = starts[starts[:, 1] - starts[:, 0] >= 3 * RUN]
-        ends = starts[:, None, :] + np.arange(RUN)[:, None]  # (run, closure, end)
-        lies = donors(world, RUN * len(starts), rng)
+        starts = np.sort(rng.integers(0, len(truth) - CLUSTER, (_LOOKS * clusters, 2)), axis=1)
+        starts = starts[starts[:, 1] - starts[:, 0] >= 3 * CLUSTER]
+        ends = starts[:, None, :] + np.arange(CLUSTER)[:, None]  # (cluster, closure, end)
+        lies = donors(world, CLUSTER * len(starts), rng)
         older, newer = truth[ends[..., 0]], truth[ends[..., 1]]
-        mistaken = arrays.compose(older[:, :1], lies.measurements[::RUN, None])
+        mistaken = arrays.compose(older[:, :1], lies.measurements[::CLUSTER, None])
         mistaken = arrays.compose(mistaken, arrays.between(newer[:, :1], newer))
         exact = arrays.between(older, mistaken).reshape(lies.measurements.shape)
         noise = lies.residuals(truth[lies.ends[:, 0]], truth[lies.ends[:, 1]])
         measurements = arrays.compose(exact, arrays.exp(noise))
         lies = replace(lies, ends=ends.reshape(-1, 2), measurements=measurements)
-        unlike = np.linalg.norm(positions(exact), axis=1).reshape(-1, RUN).max(axis=1)
-        clear = np.flatnonzero(is_clear(world, lies).reshape(-1, RUN).all(axis=1))
+        unlike = np.linalg.norm(positions(exact), axis=1).reshape(-1, CLUSTER).max(axis=1)
+        clear = np.flatnonzero(is_clear(world, lies).reshape(-1, CLUSTER).all(axis=1))
         best = clear[np.argsort(unlike[clear])]
-        return lies[(RUN * best[:, None] + np.arange(RUN)).ravel()]
+        return lies[(CLUSTER * best[:, None] + np.arange(CLUSTER)).ravel()]
 
-    return _with_lies(world, propose, RUN * runs, "aliased")
+    return _with_lies(world, propose, CLUSTER * clusters, "aliased")
 
 
 def slipped(world: World, degrees: float = 23, seed: int = 0) -> World:

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.ours import feed
 from robust_backend import Backend, Status, batch, solve
 from robust_backend import simulation as sim
-from robust_backend.robust import refinement
+from robust_backend.robust import refinement, trials
 
 
 @pytest.fixture
@@ -44,6 +44,17 @@ def test_a_whole_clean_graph_is_not_solved_after_each_closure(stores):
 
 def test_lone_false_closures_do_not_have_a_dense_map_built_again():
     assert solved_online(sim.scattered(dense(), 0.3)).work < 2.8 * solved_online(dense()).work
+
+
+def test_a_few_rejected_clusters_do_have_a_dense_map_built_again(monkeypatch):
+    # They may be the true closures, locked out by a few false ones that came first.
+    world = sim.aliased(dense(), 0.05)
+    backend = Backend(2)
+    feed(backend, world.graph)
+    restarts, restart = [], trials.restart
+    monkeypatch.setattr(trials, "restart", lambda *given: restarts.append(restart(*given)))
+    assert sim.Judge(world).solved(backend.result().poses)
+    assert restarts
 
 
 def test_no_update_solves_a_large_map_whose_noise_is_known():

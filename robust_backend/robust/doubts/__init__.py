@@ -27,7 +27,7 @@ def find(fit: MapFit, rivals: Sequence[Rival]) -> tuple[Doubt, ...]:
         kinds += [
             misfits.bent_odometry(fit),
             misfits.contradicted_edge(fit),
-            misfits.refused_runs(fit),
+            misfits.refused_clusters(fit),
             misfits.outvoted_references(fit),
             near_ties.best_rival(fit, rivals),
             joins.weak_joins(fit),
@@ -36,7 +36,7 @@ def find(fit: MapFit, rivals: Sequence[Rival]) -> tuple[Doubt, ...]:
     return tuple(doubt for kind in kinds for doubt in islice(kind, MOST))
 
 
-def has_unopposed_run(store: Store) -> bool:
+def has_unopposed_cluster(store: Store) -> bool:
     return bool(store.totals["judged"]) and any(
-        map(len, misfits.unopposed_runs(MapFit(store, ()), 0))
+        map(len, misfits.unopposed_clusters(MapFit(store, ()), 0))
     )

@@ -1,4 +1,4 @@
-"""Doubts from what the map does not fit: odometry, an edge that it believes, or a refused run."""
+"""Doubts from what the map does not fit: odometry, an accepted edge, or a refused cluster."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from robust_backend.robust import labels
 from robust_backend.robust.candidates import own_promise
 from robust_backend.robust.doubts import wording
 from robust_backend.robust.doubts.map_fit import INLIER, MapFit
-from robust_backend.robust.skeleton import measure_runs
+from robust_backend.robust.skeleton import measure_clusters
 from robust_backend.robust.store.tables import (
     ACCEPTED,
     CLOSURE,
@@ -26,8 +26,8 @@ from robust_backend.solver.tables import WORLD
 
 BEYOND_BELIEF = 7.0  # sigmas, of a poor sensor or the edges' own, whichever are larger
 STRETCHES = 4 ** np.arange(5)  # steps of odometry, over which errors are added up
-CONVINCING = 20.0  # nats of promise, which few false runs reach
-OPPOSED = 0.25  # inliers on a refused run's stretches, for each of its own edges
+CONVINCING = 20.0  # nats of promise, which few false clusters reach
+OPPOSED = 0.25  # inliers on a refused cluster's stretches, for each of its own edges
 
 
 def _largest_sigmas(fit: MapFit, rows: np.ndarray, family: int) -> np.ndarray:
@@ -113,36 +113,42 @@ def outvoted_references(fit: MapFit) -> Iterator[Doubt]:
         yield fit.doubt(template, (), row, fit.misses[row], np.unique(fit.store.robots(refused)))
 
 
-def refused_runs(fit: MapFit) -> Iterator[Doubt]:
-    """The unopposed runs that are long enough to raise a doubt on their own."""
-    for run in unopposed_runs(fit, CONVINCING):
-        row, first, last = run[len(run) // 2], fit.late[run].min(), fit.late[run].max()
-        template = wording.refused(fit.kinds[row], len(run), fit.misses[row])
-        robots = fit.uncorrected(fit.store.robots(run), fit.early[run].max(), last)
-        yield fit.doubt(template, [first, last], row, fit.misses[run].max(0), robots)
+def refused_clusters(fit: MapFit) -> Iterator[Doubt]:
+    """The unopposed clusters that are long enough to raise a doubt on their own."""
+    for cluster in unopposed_clusters(fit, CONVINCING):
+        row, first, last = (
+            cluster[len(cluster) // 2],
+            fit.late[cluster].min(),
+            fit.late[cluster].max(),
+        )
+        template = wording.refused(fit.kinds[row], len(cluster), fit.misses[row])
+        robots = fit.uncorrected(fit.store.robots(cluster), fit.early[cluster].max(), last)
+        yield fit.doubt(template, [first, last], row, fit.misses[cluster].max(0), robots)
 
 
-def unopposed_runs(fit: MapFit, least_promise: float) -> Iterator[np.ndarray]:
-    """Runs that the map does not follow, where few inliers speak against them. The best first."""
+def unopposed_clusters(fit: MapFit, least_promise: float) -> Iterator[np.ndarray]:
+    """Clusters that the map does not follow and few inliers speak against. The best first."""
     store, rows = fit.store, fit.store.reviewable()
     rows = rows[fit.weights[rows] < INLIER]
-    if len(rows) < labels.SHORTEST_RUN:
+    if len(rows) < labels.SHORTEST_CLUSTER:
         return
     rows = rows[fit.misses[rows, 0] > fit.least_shift]
     rows = rows[~fit.near[rows] & (fit.verdicts["status"][rows] != PENDING)]
-    if len(rows) < labels.SHORTEST_RUN:
+    if len(rows) < labels.SHORTEST_CLUSTER:
         return
-    links, sizes, lengths = measure_runs(store, rows)
+    links, sizes, lengths = measure_clusters(store, rows)
     order = np.argsort(links["leader"], kind="stable")
     leaders, starts = np.unique(links["leader"][order], return_index=True)
     nearness = labels.coincidence(store, rows[leaders], fit.errors[rows[leaders]])
     promise = own_promise(sizes[leaders], lengths[leaders], nearness)
-    promise[sizes[leaders] < labels.SHORTEST_RUN] = -np.inf
+    promise[sizes[leaders] < labels.SHORTEST_CLUSTER] = -np.inf
     held = np.sort(fit.along[np.r_[fit.early[fit.long_inliers], fit.late[fit.long_inliers]]])
     for place in np.argsort(-promise)[: (promise > least_promise).sum()]:
-        run = rows[order[starts[place] :][: sizes[leaders[place]]]]
-        ends = np.stack([fit.early[run], fit.late[run]])
+        cluster = rows[order[starts[place] :][: sizes[leaders[place]]]]
+        ends = np.stack([fit.early[cluster], fit.late[cluster]])
         stretches = np.sort(fit.along[ends], axis=0)[int(ends[0, 0] == WORLD) :]
         before = np.searchsorted(held, stretches.min(1))
-        if (np.searchsorted(held, stretches.max(1), "right") - before).min() < OPPOSED * len(run):
-            yield run
+        if (np.searchsorted(held, stretches.max(1), "right") - before).min() < OPPOSED * len(
+            cluster
+        ):
+            yield cluster

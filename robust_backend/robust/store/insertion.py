@@ -185,7 +185,7 @@ def add_edge(tables: Tables, source: int, target: int, kind: int) -> bool:
     edge.clique = NONE
     verdict.kind = verdict.family = kind
     verdict.told = UNTESTED
-    verdict.run = verdict.representative = row
+    verdict.cluster = verdict.representative = row
     verdict.other = verdict.earlier = verdict.parent = NONE
     for place in range(NEIGHBOURS):
         verdict.neighbours[place] = NONE

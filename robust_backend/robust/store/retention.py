@@ -50,7 +50,7 @@ def retained(store: Store, anchors: np.ndarray, rows: np.ndarray, summaries: Sum
     _move_to_anchors(edges, verdicts, anchors, points)
     for name in ("neighbours", "parent", "other"):
         verdicts[name] = edge_places[verdicts[name]]
-    for name in ("run", "representative"):
+    for name in ("cluster", "representative"):
         places = edge_places[verdicts[name]]
         verdicts[name] = np.where(places == NONE, np.arange(count), places)
     more = _tables_of(store, summaries, count)
@@ -120,7 +120,7 @@ def _tables_of(store: Store, summaries: Summaries, start: int) -> tuple[np.ndarr
     verdicts["status"] = verdicts["told"] = ACCEPTED
     verdicts["scale"], verdicts["rank"] = store.model["factors"][family], store.solver.dof
     verdicts["widths"] = np.array([store.totals["spread"] + store.mean_step, np.pi])[store.parts]
-    verdicts["run"] = verdicts["representative"] = start + np.arange(count)
+    verdicts["cluster"] = verdicts["representative"] = start + np.arange(count)
     for name in ("neighbours", "parent", "other", "earlier"):
         verdicts[name] = NONE
     for name in ("novelty", "inflation", "measured", "exact", "fixed"):

@@ -24,7 +24,7 @@ from robust_backend.robust.store.tables import (
     UNTESTED,
     Reason,
 )
-from robust_backend.robust.store.verdicts import set_verdicts
+from robust_backend.robust.store.verdicts import ever_judged, set_verdicts
 from robust_backend.solver.growth import grown
 from robust_backend.solver.solver import Saved, Solver
 from robust_backend.solver.tables import NONE
@@ -49,7 +49,7 @@ class Parameters:
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class SavedStore:
     """Copies of all that a trial can change. No edge or pose may be added before it is restored."""
 
     verdicts: np.ndarray
@@ -130,8 +130,7 @@ class Store:
 
     @property
     def ever_judged(self) -> int:
-        """The edges that have been through the gate, with those of retired poses."""
-        return int(self.totals["judged"] + self.totals["folded"])
+        return int(ever_judged(self.totals))
 
     @property
     def in_skeleton(self) -> bool:
@@ -348,12 +347,12 @@ class Store:
         model = self.model
         self.set_parameters(Parameters(np.ones_like(model["factors"]), 0 * model["biases"], ()))
 
-    def checkpoint(self) -> Checkpoint:
+    def save(self) -> SavedStore:
         tables = self.verdicts.view(np.uint8).copy(), self._model.copy(), self._totals.copy()
-        return Checkpoint(*tables, self.solver.save(), self.slips)
+        return SavedStore(*tables, self.solver.save(), self.slips)
 
-    def restore(self, saved: Checkpoint) -> None:
-        """Go back to a checkpoint, factorised at the same linearisation points."""
+    def restore(self, saved: SavedStore) -> None:
+        """Go back to what was saved, factorised at the same linearisation points."""
         self.verdicts.view(np.uint8)[:] = saved.verdicts
         self._model[:], self._totals[:], self.slips = saved.model, saved.totals, saved.slips
         self.solver.restore(saved.solver)

@@ -89,10 +89,10 @@ def verdict_type(dof: int, width: int) -> np.dtype:
             ("log_odds", "f4"),  # that it is true
             ("neighbours", "i4", NEIGHBOURS),  # earlier edges near both its ends, nearest first
             # What the last review made of it, whatever its verdict.
-            ("run", "i4"),  # the first edge of its run, as of the last review
+            ("cluster", "i4"),  # the first edge of its cluster, as of the last review
             ("representative", "i4"),  # the edge of the skeleton that stood for it then
-            ("run_size", "i4"),
-            ("run_length", "f4"),  # in ranges of the front-end
+            ("cluster_size", "i4"),
+            ("cluster_length", "f4"),  # in ranges of the front-end
             ("parent", "i4"),  # the edge of the skeleton whose offset it shares, if both are false
             ("agreement", "f4"),  # what it then adds to the score
             ("other", "i4"),  # an edge that its reason mentions
@@ -185,7 +185,7 @@ def totals_type(dof: int) -> np.dtype:
             ),  # updates plus edges ever judged, from which refusals call for one
             ("review_judged", "i8"),  # the number ever judged at which one is due anyway
             ("first_changed", "i8"),  # no earlier row has an event to tell
-            ("defers", "?"),  # may a solve wait, for as long as closures only carry on a run?
+            ("defers", "?"),  # may a solve wait, for as long as closures only carry on a cluster?
             ("dirty", "?"),  # has anything changed since the last solve?
         ],
         align=True,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from robust_backend.robust.store.tables import ACCEPTED, Reason, Tables
-from robust_backend.solver.jit import Record, entry, inner, leaf, store
+from robust_backend.solver.jit import Record, entry, inner, leaf, shared, store
 from robust_backend.solver.tree import set_weight
 
 
@@ -68,3 +68,9 @@ def next_in_queue(verdicts: np.ndarray, totals: Record) -> int:
 @leaf
 def count_update(totals: Record) -> None:
     totals.updates += 1
+
+
+@shared
+def ever_judged(totals: Record) -> int:
+    """The edges that have been through the gate, with those of retired poses."""
+    return totals["judged"] + totals["folded"]

@@ -1,6 +1,6 @@
-"""Runs: edges that neighbour at both ends, and are true or false together.
+"""Clusters: edges that neighbour at both ends, and are true or false together.
 
-A false run is true apart from one offset. A Kalman filter follows that offset along the refused
+A false cluster is true apart from one offset. A Kalman filter follows that offset along the refused
 edges, so that they get the same credit for agreeing with each other as accepted ones do.
 """
 
@@ -25,14 +25,14 @@ from robust_backend.solver.tables import NONE, POINT, RELATIVE, WORLD
 
 REMEMBERED = 256  # earlier edges whose mistake a new one may repeat
 SAME_PLACE = 0.4  # of the spread of the route: how near both its ends must be for that
-LOOSEST = 30.0  # times the variance that noise gives, by which closures of one run may differ
-TURNED = 0.1  # the variance of the heading of a run of fixes, against the map
+LOOSEST = 30.0  # times the variance that noise gives, by which closures of one cluster may differ
+TURNED = 0.1  # the variance of the heading of a cluster of fixes, against the map
 DIFFUSE = 1e6  # the variance of an unknown offset, over that of the edge which shows it
 
 LINK = np.dtype(
     [
         ("parent", "i8"),  # the place of the edge whose offset it shares, or NONE
-        ("leader", "i8"),  # that of the first edge of its run
+        ("leader", "i8"),  # that of the first edge of its cluster
         ("along", "f8"),  # metres since then
         ("agreement", "f8"),  # log of its density given the parent's offset, over that given none
     ],
@@ -43,7 +43,7 @@ LINK = np.dtype(
 @cache
 def _filter_type(dof: int, width: int) -> np.dtype:
     matrices = [(name, "f8", (dof, dof)) for name in ("covariance", "jacobian", "gain", "factor")]
-    # `pose` is the edge's target as the run sees it from the source; `covariance` is on its axes.
+    # `pose` is the edge's target as the cluster sees it; `covariance` is on its axes.
     return np.dtype([("pose", "f8", width), ("error", "f8", dof), *matrices], align=True)
 
 
