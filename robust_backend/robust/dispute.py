@@ -15,6 +15,12 @@ ESTABLISHED = 100  # accepted edges, from which a map is seldom overturned
 
 
 def is_disputed(store: Store) -> bool:
+    """Is a search worth its work? References share their errors, so with them it always is."""
+    references = store.verdicts["kind"][store.open_rows(accepted=True)] > CLOSURE
+    return bool(references.any()) or has_misfits(store)
+
+
+def has_misfits(store: Store) -> bool:
     """Could a different map explain the edges? Not if nearly all fit as they came."""
     verdicts = store.verdicts
     accepted, refused = store.open_rows(accepted=True), store.open_rows(accepted=False)
@@ -25,7 +31,6 @@ def is_disputed(store: Store) -> bool:
         (store.slips and len(accepted) + len(refused))
         or (store.odometry_guessed and moved.any())
         or misfits + refinement.wrapped(store) > DISPUTED * len(accepted)
-        or (verdicts["kind"][accepted] > CLOSURE).any()
     )
 
 

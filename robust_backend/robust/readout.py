@@ -31,7 +31,6 @@ from robust_backend.robust.store.tables import (
     UNTESTED,
     Reason,
 )
-from robust_backend.solver.residuals import chi_square, residual
 from robust_backend.solver.tables import RELATIVE, WORLD
 
 VAGUE = 10.0  # times the usual sigma of a step, from which its reason says so
@@ -135,19 +134,27 @@ class Readout:
         findings["reason"][rows], findings["chi2"][rows] = Reason.STRAINED, chi2[rows]
         findings["miss"][rows] = store.lengths(store.solver.residuals(rows))
 
-    def _stated(self, chi2: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """Chi-squares of the measurements and information as stated, before anything learned."""
+    def _all_stated_chi2(self, chi2: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """`_stated_chi2` of every edge. For most, the solver's own differs only by a factor."""
         store, edges, verdicts = self.store, self.store.solver.edges, self.store.verdicts
         scales = verdicts["scale"]
         chi2 = chi2 * scales[:, 0] ** 2
         uneven = (scales[:, 0] != scales[:, 1]) | (verdicts["rank"] < store.solver.dof)
         uneven |= (verdicts["stated"] != edges["measurement"]).any(1)
         rows = np.flatnonzero(uneven & (edges["form"] == RELATIVE))
-        if len(rows):
-            relative = arrays.between(poses[edges["source"][rows]], poses[edges["target"][rows]])
-            errors = arrays.log(arrays.between(verdicts["stated"][rows], relative))
-            chi2[rows] = (np.einsum("kij,kj->ki", store.stated_whiteners(rows), errors) ** 2).sum(1)
+        chi2[rows] = self._stated_chi2(rows, errors[rows])
         return np.where(store.valid(), chi2, np.nan)
+
+    def _stated_chi2(self, rows: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """From the solver's errors, under the measurements and information as they were stated."""
+        store = self.store
+        stated, used = store.verdicts["stated"][rows], store.solver.edges["measurement"][rows]
+        if (debiased := (stated != used).any(1)).any():
+            relative = arrays.compose(used, arrays.exp(errors))
+            errors = np.where(
+                debiased[:, None], arrays.log(arrays.between(stated, relative)), errors
+            )
+        return (np.einsum("kij,kj->ki", store.stated_whiteners(rows), errors) ** 2).sum(1)
 
     def noise(self) -> Noise:
         store = self.store
@@ -180,7 +187,7 @@ class Readout:
             kinds=findings["kind"][rows],
             status_codes=status[rows],
             weights=weights[rows],
-            chi2=self._stated(chi2, poses)[rows],
+            chi2=self._all_stated_chi2(chi2, errors)[rows],
             reasons=Reasons(findings, pairs, rows),
             noise=self.noise(),
             converged=converged,
@@ -204,10 +211,14 @@ class Readout:
             & (verdicts["told"][start:] == ACCEPTED)
             & (verdicts["reason"][start:] != Reason.COPY)
         )
+        if not len(rows):
+            return []
         status, weights, findings = self._findings(rows)
         told, others = verdicts["told"][rows], findings["other"]
         findings["other"] = np.where(others >= 0, np.arange(len(rows)), -1)
         reasons = Reasons(findings, self._pairs(np.maximum(others, 0)), np.arange(len(rows)))
+        chi2, valid = np.full(len(rows), np.nan), verdicts["status"][rows] != INVALID
+        chi2[valid] = self._stated_chi2(rows[valid], store.solver.residuals(rows[valid]))
         pairs, events = self._pairs(rows).tolist(), []
         for place in np.flatnonzero(
             (status != told) & (verdicts["status"][rows] != UNTESTED)
@@ -225,27 +236,11 @@ class Readout:
                     name,
                     previous,
                     weight,
-                    self._chi2(row),
+                    float(chi2[place]),
                     reasons[place],
                 )
             )
         return events
-
-    def _chi2(self, row: int) -> float:
-        store, solver = self.store, self.store.solver
-        if store.verdicts["status"][row] == INVALID:
-            return np.nan
-        edge = solver.edges[[row]].view(np.recarray)[0]
-        edge.measurement[:] = store.verdicts["stated"][row]
-        edge.whitener[:] = store.stated_whiteners(np.array([row]))[0]
-        return float(
-            chi_square(
-                edge,
-                residual(
-                    edge, solver.estimate(int(edge.source)), solver.estimate(int(edge.target))
-                ),
-            )
-        )
 
     def health(self) -> Health:
         store, solver = self.store, self.store.solver

@@ -28,7 +28,7 @@ from robust_backend.robust import (
     trials,
 )
 from robust_backend.robust.candidates import Candidate, are_ruled_out, candidates, may_end_clusters
-from robust_backend.robust.dispute import ESTABLISHED, is_disputed, is_uncontested
+from robust_backend.robust.dispute import ESTABLISHED, has_misfits, is_disputed, is_uncontested
 from robust_backend.robust.rivals import CLOSE_CALL, Outcome, Rivals
 from robust_backend.robust.search import Search
 from robust_backend.robust.skeleton import Skeleton, refused_clusters
@@ -313,7 +313,7 @@ class Reviewer:
         """Restart with the learned noise, with other noise, and with other biases."""
         store, search = self.store, self.search
         self._restarted = self._judged
-        if not is_disputed(self.store):
+        if not has_misfits(store):
             return
         trials.move_slips(search)
         # Many passes have agreed on a map that has retired poses, and they are beyond review.

@@ -57,6 +57,14 @@ def test_a_few_rejected_clusters_do_have_a_dense_map_built_again(monkeypatch):
     assert restarts
 
 
+def test_references_that_all_fit_do_not_have_the_map_built_again(monkeypatch):
+    world = sim.with_gnss(sim.simulate(sim.Scenario("explore", 2, 1500)), heading=1.0)
+    backend = Backend(2)
+    feed(backend, world.graph)
+    monkeypatch.setattr(trials, "restart", lambda *_: pytest.fail("a restart"))
+    assert sim.OracleJudge(world).solved(backend.result().poses)
+
+
 def test_no_update_solves_a_large_map_whose_noise_is_known():
     graph = sim.simulate(sim.Scenario("explore", 2, 20_000)).graph
     backend, late = Backend(2), graph.pairs.max(1) > 6000
