@@ -75,42 +75,50 @@ class Config(Settings):
 
     gate: str = setting(
         "evidence",
-        "How a closure is screened. `evidence` weighs it against being false and reviews the "
-        "verdict later; `chi_square` tests its innovation once; `none` takes every valid edge at "
-        "its word, with no review and no noise learning, and repeats count.",
+        "How closures and references are tested. `evidence` accepts an edge if it is more likely "
+        "true than false, and reviews that verdict as more edges come. `chi_square` tests once "
+        "whether the edge misses the map by more than the noise and drift allow. `none` accepts "
+        "every valid edge and learns no noise, and an edge that is sent twice then counts twice.",
         choices=GATES,
     )
     method: str = setting(
         "irls",
-        "How the weights of accepted edges are found: reweighting, graduated non-convexity, or a "
-        "switch for each closure.",
+        "How the weights of accepted edges are found. `irls` is iteratively reweighted least "
+        "squares, `gnc` is graduated non-convexity, and `switchable` is switchable constraints.",
         choices=METHODS,
     )
     kernel: str = setting(
         "auto",
-        "The robust kernel on accepted edges. `auto` is `pareto` behind the `evidence` gate, and "
-        "otherwise `dcs`.",
+        "The robust cost function, which lowers the weight of an accepted edge that fits badly. "
+        "`auto` means `pareto` with the `evidence` gate, and `dcs` with the other gates.",
         choices=("auto", *KERNELS),
     )
     kernel_scale: float = setting(
         0.0,
-        "The kernel's scale in sigmas. 0 takes it from the chi-square quantile at `confidence`.",
+        "The error, in sigmas, from which the kernel lowers an edge's weight. 0 derives it from "
+        "`confidence`.",
         minimum=0.0,
         maximum=1e6,
     )
     confidence: float = setting(
         0.99,
-        "The share of true edges inside the default kernel scale and the `chi_square` gate.",
+        "The share of true edges that should pass the `chi_square` gate, and that should lie "
+        "within the kernel's scale if `kernel_scale` is 0.",
         minimum=0.01,
         maximum=0.999999999,
     )
-    robust_odometry: bool = setting(False, "Put the kernel on odometry edges too.")
-    learn_noise: bool = setting(True, "Estimate how far the stated covariances are off.")
+    robust_odometry: bool = setting(False, "Apply the kernel to odometry edges too.")
+    learn_noise: bool = setting(
+        True, "Estimate how far the stated covariances are off, and correct them."
+    )
     retire_poses: bool = setting(
         True,
-        "Where a robot has passed often, stop solving for its poses, so that cost follows the area "
-        "and not the hours. Solving a graph file never does that.",
+        "Where a robot has passed often, attach new poses to older ones and stop solving for "
+        "them. Time and memory then depend mainly on the size of the site. Solving a graph file "
+        "never retires poses.",
     )
     planar: bool = setting(
-        False, "For ground robots in 3D: keep height, roll and pitch at zero. Fixed at the start."
+        False,
+        "For a ground robot whose poses are 3D: keep height, roll and pitch at zero. It cannot be "
+        "changed while running.",
     )

@@ -29,7 +29,23 @@ INTRODUCTION = f"""\
 
 # Parameters
 
-The defaults are meant to need no tuning. A key has one name everywhere:
+Look here to change a setting. The solver's defaults are meant to need no tuning, so most users set
+only a few keys, which describe their robot:
+
+| If you | Set |
+|---|---|
+| drive on a flat floor | `dimension: 2` |
+| [pick the keyframes yourself](front-ends.md#odometry) | `keyframe_source: odometry_edge` |
+| have [GNSS, an IMU or pose priors](references.md) | `use_fix`, `use_imu` or `use_pose_prior` |
+| run [several robots](robots.md) | `robots` |
+| use [RTAB-Map, slam_toolbox, Kimera or Hydra](front-ends.md#graph-messages) | `graph_type` |
+| want to [resume a map, or localise in it](long-runs.md) | `database` and `localize` |
+
+The tables further down list every key. The [glossary](glossary.md) explains their terms.
+
+## Setting a key
+
+A key has the same name everywhere:
 
 | Where | Example |
 |---|---|
@@ -48,8 +64,9 @@ robust_backend:
 
 `--set` overrides the file, and takes a list as `robots=rover1,rover2`. A misspelt key or a bad
 value stops a command with the file, the line and the cause. A command ignores the keys that only
-the node uses, and other nodes' sections, so one file serves both. It also takes a plain file of
-`key: value` lines. A file may hold {MAX_FILE_BYTES:,} bytes.
+the node uses, and the sections of other nodes, so the node and the commands can share one file. A
+command also takes a plain file of `key: value` lines. A file may hold up to
+{MAX_FILE_BYTES:,} bytes.
 """
 
 

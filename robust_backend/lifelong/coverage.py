@@ -74,12 +74,12 @@ def _unsettled(fit: MapFit, doubted: np.ndarray) -> np.ndarray:
     """A mask of the poses that a verdict may still move against their neighbours."""
     store, status = fit.store, fit.verdicts["status"]
     robots, mask = store.tracks["robot"], np.zeros(len(fit.segments), bool)
-    refused = np.flatnonzero((status == REJECTED) & ~fit.near & ~fit.verdicts["fixed"])
+    excluded = np.flatnonzero((status == REJECTED) & ~fit.near & ~fit.verdicts["fixed"])
     for robot in np.unique(robots[1:]):
         own = 1 + np.flatnonzero(robots[1:] == robot)
         mask[own[-WINDOW:]] = True
-        # While only refused edges come, the robot may be lost.
-        confirmed, denied = (fit.late[rows] for rows in (fit.long_inliers, refused))
+        # While only excluded edges come, the robot may be lost.
+        confirmed, denied = (fit.late[rows] for rows in (fit.long_inliers, excluded))
         last = confirmed[robots[confirmed] == robot].max(initial=0)
         if ((robots[denied] == robot) & (denied > last)).any():
             mask[own[own >= last]] = True

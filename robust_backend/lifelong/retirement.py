@@ -87,7 +87,7 @@ def _inherited(
 def _edges_that_stay(
     fit: MapFit, result: Result, stays: np.ndarray, permanent: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-    """Those of the poses that stay, less settled refusals and summaries that are renewed."""
+    """Those of the poses that stay, less settled exclusions and summaries that are renewed."""
     status = fit.verdicts["status"]
     kept = stays[fit.late] & (status != INVALID) & ~((status == REJECTED) & permanent[fit.late])
     kept[[doubt.row for doubt in result.doubt_details if doubt.row is not None]] = True

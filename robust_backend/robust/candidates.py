@@ -1,4 +1,4 @@
-"""The refused clusters that are worth a trial, the most promising first."""
+"""The excluded clusters that are worth a trial, the most promising first."""
 
 from __future__ import annotations
 
@@ -21,9 +21,7 @@ CHANCE = 2.5  # nats that unrelated mistakes may agree by, beyond the log of how
 class Candidate(NamedTuple):
     cluster: int
     rows: np.ndarray
-    promise: (
-        float  # roughly what the score would gain, were the drift that the cluster implies free
-    )
+    promise: float  # roughly what the score would gain, if the drift that it implies were free
     is_cluster: bool  # or only an edge or two
 
 
@@ -63,7 +61,7 @@ def candidates(store: Store, rows: np.ndarray, pending: bool) -> list[Candidate]
 
 
 def are_ruled_out(store: Store, rows: np.ndarray, lone: np.ndarray) -> np.ndarray:
-    """For each refused edge: is it a `lone` closure, with accepted ones a few steps away?"""
+    """For each excluded edge: is it a `lone` closure, with accepted ones a few steps away?"""
     edges, verdicts, segments = store.solver.edges, store.verdicts, store.solver.poses["segment"]
 
     def places(rows: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Clusters: edges that neighbour at both ends, and are true or false together.
 
-A false cluster is true apart from one offset. A Kalman filter follows that offset along the refused
-edges, so that they get the same credit for agreeing with each other as accepted ones do.
+A false cluster is true apart from one offset. A Kalman filter follows that offset along the
+excluded edges, so that they get the same credit for agreeing with each other as accepted ones do.
 """
 
 from __future__ import annotations

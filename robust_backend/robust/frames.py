@@ -86,7 +86,7 @@ def testable(store: Store, rows: np.ndarray) -> np.ndarray:
 def regroup(store: Store) -> None:
     """Work out each segment's frame and hold, after edges came or went.
 
-    A refused edge that the map can no longer test waits again.
+    An excluded edge that the map can no longer test waits again.
     """
     solver, labels = store.solver, components(store)
     if len(labels) <= 1 and not store.totals["statuses"][CLOSURE + 1 :].any():

@@ -16,7 +16,7 @@ from robust_backend.robust.store.tables import (
     ACCEPTED,
     ALONE,
     BESIDE_ACCEPTED,
-    BESIDE_REFUSED,
+    BESIDE_EXCLUDED,
     CHI_SQUARE,
     CLOSURE,
     EVIDENCE,
@@ -174,8 +174,8 @@ def _accept_exact(tables: Tables, row: int, closes_loop: bool) -> None:
 
 @leaf
 def _is_deferring(totals: Record) -> bool:
-    """An edge is then tested against a map that lacks the last few. A refusal ends that."""
-    return totals.defers and totals.refusals == 0
+    """An edge is then tested against a map that lacks the last few. An exclusion ends that."""
+    return totals.defers and totals.exclusions == 0
 
 
 @inner
@@ -201,7 +201,9 @@ def _screen(tables: Tables, row: int) -> int:
         return DONE
     context, nearest = ALONE, verdict.neighbours[0]
     if nearest != NONE:
-        context = BESIDE_ACCEPTED if tables.verdicts[nearest].status == ACCEPTED else BESIDE_REFUSED
+        context = (
+            BESIDE_ACCEPTED if tables.verdicts[nearest].status == ACCEPTED else BESIDE_EXCLUDED
+        )
     kept, moves = _test(tables, row, model.log_odds[verdict.kind, context])
     classic = model.gate == CHI_SQUARE
     if verdict.kind > CLOSURE and nearest != NONE and not classic:
@@ -241,8 +243,8 @@ def judge(tables: Tables, fresh: bool) -> int:
                 return request
             if ever_judged(totals) >= totals.review_judged:
                 return REVIEW
-    refused = totals.refusals > 0 and clock(totals, workspace.poses) >= totals.review_clock
-    if refused or ever_judged(totals) >= totals.review_judged:
+    excluded = totals.exclusions > 0 and clock(totals, workspace.poses) >= totals.review_clock
+    if excluded or ever_judged(totals) >= totals.review_judged:
         return REVIEW
     return SOLVE if totals.dirty and not _is_deferring(totals) else DONE
 
@@ -256,7 +258,7 @@ def retest(
     least: float,
     start: int,
 ) -> int:
-    """Test refused edges in turn from `start`, and accept those whose log-odds exceed `least`.
+    """Test excluded edges in turn from `start`, and accept those whose log-odds exceed `least`.
 
     Stops after one that moves the map, and returns where to go on.
     """

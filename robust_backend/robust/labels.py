@@ -19,7 +19,7 @@ from robust_backend.robust.store.tables import (
     ACCEPTED,
     ALONE,
     BESIDE_ACCEPTED,
-    BESIDE_REFUSED,
+    BESIDE_EXCLUDED,
     CLOSURE,
     PENDING,
     REJECTED,
@@ -27,7 +27,7 @@ from robust_backend.robust.store.tables import (
 )
 from robust_backend.solver.tables import NONE, RELATIVE
 
-STARTS_CLUSTER, AFTER_ACCEPTED, AFTER_REFUSED = range(3, 6)  # further contexts, in the skeleton
+STARTS_CLUSTER, AFTER_ACCEPTED, AFTER_EXCLUDED = range(3, 6)  # further contexts, in the skeleton
 SHORTEST_CLUSTER = 3
 HOLDS = 0.9  # the leverage from which an edge holds the map in place
 FINEST = 0.02  # of a false edge's widths: a stated sigma beyond that is not believed of a near miss
@@ -39,13 +39,13 @@ def contexts(store: Store, rows: np.ndarray) -> np.ndarray:
     verdicts = store.verdicts
     others = verdicts["parent"][rows] if store.in_skeleton else verdicts["neighbours"][rows, 0]
     accepted = verdicts["status"][others] == ACCEPTED
-    found = np.where(others == NONE, ALONE, np.where(accepted, BESIDE_ACCEPTED, BESIDE_REFUSED))
+    found = np.where(others == NONE, ALONE, np.where(accepted, BESIDE_ACCEPTED, BESIDE_EXCLUDED))
     if store.in_skeleton:
         found[(others == NONE) & (verdicts["cluster_size"][rows] >= SHORTEST_CLUSTER)] = (
             STARTS_CLUSTER
         )
         continues = (others != NONE) & (verdicts["cluster"][others] == verdicts["cluster"][rows])
-        found[continues] = np.where(accepted[continues], AFTER_ACCEPTED, AFTER_REFUSED)
+        found[continues] = np.where(accepted[continues], AFTER_ACCEPTED, AFTER_EXCLUDED)
     return found
 
 
@@ -99,8 +99,8 @@ def _agreement(store: Store, rows: np.ndarray) -> np.ndarray:
     return store.verdicts["agreement"][rows].astype(float) * store.in_skeleton
 
 
-def refused_log_likelihood(store: Store) -> float:
-    """Of the refused edges, given that they are false. Their noise adds to their widths."""
+def excluded_log_likelihood(store: Store) -> float:
+    """Of the excluded edges, given that they are false. Their noise adds to their widths."""
     rows = store.open_rows(accepted=False)
     axes = store.counted_axes(rows)
     sharpness = np.diagonal(store.solver.edges["whitener"], axis1=1, axis2=2)[rows][axes]
@@ -121,7 +121,7 @@ def _lasting(store: Store, rows: np.ndarray) -> np.ndarray:
 
 
 def prior_log_odds(store: Store, rows: np.ndarray) -> np.ndarray:
-    """That each of these refused edges is true, and its whole cluster with it."""
+    """That each of these excluded edges is true, and its whole cluster with it."""
     odds = rates(store)[store.verdicts["kind"][rows], contexts(store, rows)]
     return (odds - _agreement(store, rows))[cluster_leaders(store, rows)] + _lasting(store, rows)
 
@@ -133,7 +133,7 @@ def revoke(store: Store, rows: np.ndarray) -> None:
 
 
 def forget_findings(store: Store) -> None:
-    """Have every refused edge tested again, however far off it seemed."""
+    """Have every excluded edge tested again, however far off it seemed."""
     store.annotate(store.open_rows(accepted=False), expected=np.inf)
 
 

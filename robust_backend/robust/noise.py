@@ -223,7 +223,7 @@ def tied_again(fit: Fit) -> np.ndarray | None:
 
 
 def scan(store: Store) -> np.ndarray:
-    """The factors, scaled alike, under which the refused closures are best explained.
+    """The factors, scaled alike, under which the excluded closures are best explained.
 
     Each is taken alone, as true or false with even odds, by the findings of its latest test.
     """

@@ -1,6 +1,6 @@
 """A floor under the noise factors of the full graph.
 
-Where some closures are far more exact than others, the likeliest noise refuses the rest, although
+Where some closures are far more exact than others, the likeliest noise excludes the rest, although
 they miss the map by less than they state, and by far less than a false match would.
 """
 
@@ -24,7 +24,7 @@ def miss_slightly(store: Store, rows: np.ndarray) -> np.ndarray:
 
 
 def is_too_low(store: Store) -> bool:
-    """Do the tightened sigmas refuse more such closures than `confidence` allows?"""
+    """Do the tightened sigmas exclude more such closures than `confidence` allows?"""
     rows, verdicts = store.open_rows(accepted=False), store.verdicts
     rows = rows[(verdicts["status"][rows] == REJECTED) & miss_slightly(store, rows)]
     excess = verdicts["chi2"][rows] / store.model["gate_limits"][verdicts["rank"][rows]]

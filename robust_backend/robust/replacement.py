@@ -29,7 +29,7 @@ def replace(schedule: Schedule, row: int, new: Checked) -> np.ndarray | None:
     status = store.verdicts["status"][row]
     drop_slip(schedule, row)
     overwriting.overwrite(store, row, new)
-    joins = store.verdicts["kind"][row] == ODOMETRY  # two segments, so it is never refused
+    joins = store.verdicts["kind"][row] == ODOMETRY  # two segments, so it is never excluded
     if joins:
         schedule.solve()
     _retest(schedule, store.open_rows(accepted=False) if joins else np.array([row]))

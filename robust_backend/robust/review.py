@@ -31,16 +31,16 @@ from robust_backend.robust.candidates import Candidate, are_ruled_out, candidate
 from robust_backend.robust.dispute import ESTABLISHED, has_misfits, is_disputed, is_uncontested
 from robust_backend.robust.rivals import CLOSE_CALL, Outcome, Rivals
 from robust_backend.robust.search import Search
-from robust_backend.robust.skeleton import Skeleton, refused_clusters
+from robust_backend.robust.skeleton import Skeleton, excluded_clusters
 from robust_backend.robust.store.store import Parameters, Store
 from robust_backend.robust.store.tables import CLOSURE, EVIDENCE, REJECTED
 
 WORK_PER_UPDATE = 1000  # for each tick of `gate.clock`
-WORK_PER_LOOK = 250  # of that, which may be spent on looking for refused clusters
+WORK_PER_LOOK = 250  # of that, which may be spent on looking for excluded clusters
 SAVED_WORK = 1_000_000  # the most that unused updates add up to
 CLOSING_WORK = 500_000, 150  # so much, and so much for each pose
 SECOND_SEARCH = 3_000_000  # the closing search is repeated only if it took less
-OPEN_TO_REVIEW = 1000  # lone refused closures, or as many as there are poses
+OPEN_TO_REVIEW = 1000  # lone excluded closures, or as many as there are poses
 LINKING = 8  # passes over the edges that it costs to find their clusters and repeats
 GROWTH = 2  # of the number of edges, from one routine review to the next
 PROMISING = (
@@ -100,7 +100,7 @@ class Reviewer:
         self._tried.clear()
         self.search.refuted.clear()
         self._requested = True
-        self.store.set_counters(refusals=1)
+        self.store.set_counters(exclusions=1)
 
     def join(self) -> None:
         self._search_skeleton(partial(trials.join, self.search))
@@ -120,20 +120,20 @@ class Reviewer:
         """Fit the noise and rates that the gate needs. Search only while the map is weak."""
         store, disputed = self.store, self._begin_afresh()
         noise_floor.lower(store)
-        accepted, refused = (len(store.open_rows(accepted=each)) for each in (True, False))
-        if disputed and accepted <= max(ESTABLISHED, refused):
+        accepted, excluded = (len(store.open_rows(accepted=each)) for each in (True, False))
+        if disputed and accepted <= max(ESTABLISHED, excluded):
             self._search_skeleton(self._try_all)
         self._refine_routinely(disputed)
         store.set_log_odds(labels.rates(store))
         store.set_counters(
-            refusals=0,
+            exclusions=0,
             review_clock=NEVER,
             review_judged=self._judged * GROWTH**2 + 1,
             defers=not disputed and accepted > ESTABLISHED,
         )
 
     def _review_live(self) -> None:
-        """Try the most promising refused cluster. Routinely, also try whole maps and the noise."""
+        """Try the most promising excluded cluster. Routinely, also try whole maps and the noise."""
         store, search, totals = self.store, self.search, self.store.totals
         began, judged, clock = search.work, self._judged, gate.clock(totals, len(store.tracks))
         earned = clock * WORK_PER_UPDATE
@@ -169,7 +169,7 @@ class Reviewer:
         soon = max(self._restarted, judged * (not solvent)) * growth
         retries = disputed and not self._uncontested
         store.set_counters(
-            refusals=len(due) > 1 or changed or not solvent,
+            exclusions=len(due) > 1 or changed or not solvent,
             review_clock=clock + wait,
             review_judged=min(self._routine, max(soon, judged) + 1 if retries else np.inf),
         )
@@ -203,7 +203,7 @@ class Reviewer:
         most = max(OPEN_TO_REVIEW, len(store.tracks))
         if store.totals["statuses"][CLOSURE, REJECTED] - store.settled.sum() < 1.5 * most:
             return
-        rows = refused_clusters(store)
+        rows = excluded_clusters(store)
         rows = rows[(verdicts["kind"][rows] == CLOSURE) & (verdicts["status"][rows] == REJECTED)]
         lone = verdicts["cluster_size"][rows] < labels.SHORTEST_CLUSTER
         rows = rows[lone & ~noise_floor.miss_slightly(store, rows)][:-most]
@@ -226,7 +226,7 @@ class Reviewer:
         return skeleton.changed
 
     def _refine_routinely(self, disputed: bool) -> None:
-        """Not if the noise is well known, and refuses no more edges than `confidence` allows."""
+        """Not if the noise is well known, and excludes no more edges than `confidence` allows."""
         store, totals = self.store, self.store.totals
         allowed = (1 - store.config.confidence) * totals["judged"]
         known = totals["samples"] >= ENOUGH_SAMPLES
@@ -252,10 +252,10 @@ class Reviewer:
         if are_ruled_out(store, rows, ~may_end_clusters(store, rows)).all():
             return []
         self.search.count_passes(LINKING // 4)
-        return self._due(np.setdiff1d(refused_clusters(store), rows[slight & (not disputed)]))
+        return self._due(np.setdiff1d(excluded_clusters(store), rows[slight & (not disputed)]))
 
     def _contested(self, rows: np.ndarray) -> np.ndarray:
-        """Those of these refused edges that are not ruled out. Their clusters must be known."""
+        """Those of these excluded edges that are not ruled out. Their clusters must be known."""
         lone = self.store.verdicts["cluster_size"][rows] < labels.SHORTEST_CLUSTER
         return rows[~are_ruled_out(self.store, rows, lone)]
 

@@ -21,7 +21,7 @@ class Score(NamedTuple):
     """Each term is in nats."""
 
     accepted: float  # the log-likelihood of the odometry and the accepted edges
-    refused: float  # that of the others, given that they are false
+    excluded: float  # that of the others, given that they are false
     labels: float  # the rest are log priors
     noise: float
     slips: float
@@ -39,7 +39,7 @@ def score(store: Store, poses: np.ndarray, chi2: np.ndarray) -> Score:
     """Of the present explanation, which must be factorised at this optimum."""
     return Score(
         _log_evidence(store, chi2),
-        labels.refused_log_likelihood(store),
+        labels.excluded_log_likelihood(store),
         labels.log_prior(store),
         noise.log_prior(store),
         slips.log_prior(store),

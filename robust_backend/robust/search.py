@@ -134,7 +134,7 @@ class Search:
                 yield from bias.proposals(self.store)
 
     def grow(self) -> bool:
-        """Accept the refused edges that the gate now passes, or else those that it is sure of."""
+        """Accept the excluded edges that the gate now passes, or else those that it is sure of."""
         rows, odds = self.retest()
         sure = self.store.verdicts["log_odds"][rows] > CONFIDENT
         if len(rows) and self.attempt(partial(self._accept, rows, odds, 0.0)):
@@ -143,7 +143,7 @@ class Search:
         return bool(sure.any() and not sure.all()) and self.attempt(change)
 
     def retest(self) -> tuple[np.ndarray, np.ndarray]:
-        """The refused edges that pass the gate, the likeliest first, and their prior odds."""
+        """The excluded edges that pass the gate, the likeliest first, and their prior odds."""
         store, rows = self.store, self.store.open_rows(accepted=False)
         if not len(rows):
             return rows, np.zeros(0)

@@ -50,7 +50,7 @@ def _find_clusters(store: Store) -> tuple[np.ndarray, np.ndarray]:
     return rows, links
 
 
-def refused_clusters(store: Store) -> np.ndarray:
+def excluded_clusters(store: Store) -> np.ndarray:
     """The rows of the clusters that have no accepted edge."""
     rows, links = _find_clusters(store)
     accepted = store.verdicts["status"][rows] == ACCEPTED
@@ -70,9 +70,9 @@ def _representatives(store: Store, rows: np.ndarray, links: np.ndarray) -> np.nd
     pieces = np.ceil(ends / length - SHORTEST_PIECE)
     at = links["along"] / np.maximum(ends, 1e-300) * pieces
     piece = np.rint(at)
-    refused = store.verdicts["status"][rows] != ACCEPTED
+    excluded = store.verdicts["status"][rows] != ACCEPTED
     central = np.where(pieces > 0, np.abs(at - piece), np.abs(links["along"] - ends / 2))
-    order = np.lexsort((central, refused, piece, links["leader"]))
+    order = np.lexsort((central, excluded, piece, links["leader"]))
     first = np.r_[True, (np.diff(links["leader"][order]) != 0) | (np.diff(piece[order]) != 0)]
     chosen = np.empty(len(links), int)
     chosen[order] = order[first][np.cumsum(first) - 1]
@@ -82,7 +82,7 @@ def _representatives(store: Store, rows: np.ndarray, links: np.ndarray) -> np.nd
 def _link_skeleton(store: Store, rows: np.ndarray, links: np.ndarray, chosen: np.ndarray) -> None:
     """Note how each edge of the skeleton would be explained, if it were false.
 
-    That is settled before the search, so the refused edges have no say in the noise or the map.
+    That is settled before the search, so the excluded edges have no say in the noise or the map.
     """
     verdicts, places = store.verdicts, np.unique(chosen)
     by_cluster = places[np.argsort(links["leader"][places], kind="stable")]
@@ -113,7 +113,7 @@ class Skeleton:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.changed = False  # did the last search change a verdict?
-        self.votes = 0, 0  # as that began: the accepted edges, and the refused ones in clusters
+        self.votes = 0, 0  # as that began: the accepted edges, and the excluded ones in clusters
         self.parameters: Parameters | None = None
         self.full = store.parameters()  # those of the full graph, at the last search
 
@@ -134,8 +134,8 @@ class Skeleton:
         try:
             store.set_verdicts(np.setdiff1d(every, rows), DORMANT, Reason.NOT_JUDGED)
             store.set_verdicts(short, DORMANT, Reason.NOT_JUDGED)
-            refused = store.open_rows(accepted=False)
-            store.annotate(refused, expected=LOOSER * verdicts["expected"][refused])
+            excluded = store.open_rows(accepted=False)
+            store.annotate(excluded, expected=LOOSER * verdicts["expected"][excluded])
             store.full_factors = full.factors
             start = self.parameters or full
             store.set_parameters(replace(start, factors=noise.limited(store, start.factors)))
@@ -171,7 +171,7 @@ class Skeleton:
         before: np.ndarray,
         full: Parameters,
     ) -> None:
-        """Wake the dormant edges. Those whose representative changed its verdict are refused, to
+        """Wake the dormant edges. Those whose representative changed its verdict are excluded, to
         be tested again."""
         store = self.store
         dormant = rows != representatives

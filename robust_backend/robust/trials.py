@@ -18,7 +18,7 @@ LOOSER = 2.5  # times the learned noise, for a restart where the closures sugges
 
 
 def force(search: Search, candidate: Candidate) -> None:
-    """Believe a refused cluster, and let the rest of the explanation give way to it.
+    """Believe an excluded cluster, and let the rest of the explanation give way to it.
 
     If the score then comes near what it was, the cluster is open to review again.
     """
@@ -113,7 +113,7 @@ def move_slips(search: Search) -> None:
 
 
 def _move_slip(search: Search, slip: Slip) -> None:
-    """Edges that end on its stretch may be refused only because it is misplaced."""
+    """Edges that end on its stretch may be excluded only because it is misplaced."""
     store, rows = search.store, search.store.open_rows(accepted=False)
     rows = rows[(store.verdicts["status"][rows] == REJECTED) & slips.covers(store, slip, rows)]
     if not (len(rows) and search.attempt(partial(_heal, search, slip, rows))):

@@ -9,7 +9,7 @@ from robust_backend.geometry import arrays
 from robust_backend.robust import bias, gate, noise, offsets, revisits
 from robust_backend.robust.offsets import Fit
 from robust_backend.robust.search import Search
-from robust_backend.robust.skeleton import refused_clusters
+from robust_backend.robust.skeleton import excluded_clusters
 from robust_backend.robust.store import insertion, overwriting
 from robust_backend.robust.store.store import Store
 from robust_backend.robust.store.tables import CLOSURE, ODOMETRY, REJECTED, Reason
@@ -37,7 +37,7 @@ def compile_all(dimension: int) -> None:
     search = Search(store)
     search.evaluate()
     search.grow()
-    refused_clusters(store)
+    excluded_clusters(store)
     solver.residuals(rows)
     offsets.gains(*Fit.of(store).of_edges(rows), np.ones((1, solver.dof)))
     list(bias.proposals(store))

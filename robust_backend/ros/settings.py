@@ -19,39 +19,47 @@ class NodeConfig(Settings):
     )
     publish_tf: str = setting(
         "auto",
-        "Publish the transform from the map to the odometry frame. `auto` does, except with a "
-        "`graph_type`: such a front-end publishes its own, which its grid follows.",
+        "Whether to publish the transform from the map frame to the odometry frame. `auto` "
+        "publishes it unless `graph_type` is set, because those front-ends publish their own.",
         choices=("auto", "true", "false"),
     )
     tf_rate: float = setting(
-        50.0, "Transforms per second, for each robot.", minimum=0.1, maximum=1000.0
+        50.0,
+        "How often that transform is published for each robot, in Hz.",
+        minimum=0.1,
+        maximum=1000.0,
     )
     transform_tolerance: float = setting(
         0.2,
-        "Seconds by which a transform is dated ahead, so that a lookup at the present succeeds.",
+        "How many seconds into the future the transform is stamped, so that a lookup at the "
+        "present time succeeds.",
         minimum=0.0,
         maximum=60.0,
     )
     publish_rate: float = setting(
         5.0,
-        "The most times per second that the path, the tables and the markers are published. "
+        "The highest rate at which the path, the tables and the markers are published, in Hz. "
         "Large maps are published less often.",
         minimum=0.001,
         maximum=1000.0,
     )
     candidate_reach: float = setting(
         2.0,
-        "Metres within which the front-end can match two keyframes, for `~/candidates`.",
+        "The distance, in metres, over which the front-end can match two keyframes. It decides "
+        "which keyframes `~/candidates` suggests.",
         minimum=0.001,
         maximum=1e6,
     )
     silence_timeout: float = setting(
-        5.0, "Seconds without odometry before the diagnostics warn.", minimum=0.1, maximum=1e6
+        5.0,
+        "The diagnostics warn after this many seconds without odometry.",
+        minimum=0.1,
+        maximum=1e6,
     )
     save_folder: str = setting(
         "",
-        "Where each save makes its own result folder. Empty means `robust_backend` under the ROS "
-        "home.",
+        "Each save makes a new result folder in this one. If it is empty, that is "
+        "`robust_backend` under the ROS home.",
     )
 
 

@@ -30,93 +30,133 @@ class StreamConfig(Settings):
     dimension: int = setting(3, "2 for x, y and yaw, or 3 for full poses.", choices=(2, 3))
     map_frame: str = setting("map", "The frame of the corrected outputs.")
     robots: tuple[str, ...] = setting(
-        (), "The names of several robots, which prefix their topics and poses. Empty for one."
+        (),
+        "The names of the robots, if there are several. Each name is a prefix of that robot's "
+        "topics and pose names. Leave it empty for one robot.",
     )
     keyframe_source: str = setting(
         "auto",
-        "Who picks keyframes: the back-end from `odom`, the front-end on `odometry_edge`, or for "
-        "each robot whichever speaks first.",
+        "Who picks the keyframes. With `odom`, the back-end picks them from that topic. With "
+        "`odometry_edge`, the front-end sends an edge for each. With `auto`, each robot uses the "
+        "topic on which its first message arrives.",
         choices=("auto", "odom", "odometry_edge"),
     )
     keyframe_distance: float = setting(
-        0.5, "Metres from the last keyframe that make a new one.", minimum=0.001, maximum=1e6
+        0.5,
+        "A new keyframe is made when the robot is this many metres from the last one.",
+        minimum=0.001,
+        maximum=1e6,
     )
     keyframe_angle: float = setting(
-        0.35, "Radians from the last keyframe that make a new one.", minimum=0.001, maximum=4.0
+        0.35,
+        "A new keyframe is made when the robot has turned this many radians since the last one.",
+        minimum=0.001,
+        maximum=4.0,
     )
     odometry_noise: str = setting(
         "motion_model",
-        "Where the noise of `odom` comes from: distance and turn, each message's covariance as "
-        "that of its own step, or the growth of an absolute covariance.",
+        "Where the noise of `odom` comes from. `motion_model` ignores the messages' covariances, "
+        "and uses the next three settings. `per_message` takes each covariance as that of the "
+        "motion since the message before. `cumulative` takes it as that of the whole pose, and "
+        "uses its growth.",
         choices=("motion_model", "per_message", "cumulative"),
     )
     translation_noise: float = setting(
-        0.05, "Motion model: position sigma in metres after one metre.", minimum=1e-6, maximum=100
+        0.05,
+        "For `motion_model`: the sigma of position after driving one metre, in metres.",
+        minimum=1e-6,
+        maximum=100,
     )
     rotation_noise: float = setting(
-        0.01, "Motion model: rotation sigma in radians after one metre.", minimum=1e-6, maximum=10
+        0.01,
+        "For `motion_model`: the sigma of rotation after driving one metre, in radians.",
+        minimum=1e-6,
+        maximum=10,
     )
     turn_noise: float = setting(
-        0.03, "Motion model: rotation sigma in radians after one radian.", minimum=0.0, maximum=10
+        0.03,
+        "For `motion_model`: the sigma of rotation after turning one radian, in radians.",
+        minimum=0.0,
+        maximum=10,
     )
     jump_distance: float = setting(
         1.0,
-        "Metres that the robot's pace cannot explain, in one step of `odom`, that start a new "
-        "segment. A quarter of this weakens the edge.",
+        "If `odom` moves this many metres further between two messages than the robot's recent "
+        "speed explains, a new segment starts. From a quarter of this distance, the odometry edge "
+        "across the jump gets a large covariance.",
         minimum=0.001,
         maximum=1e9,
     )
     max_gap: float = setting(
         30.0,
-        "Seconds of silence on `odom` after which a robot that has moved starts a new segment.",
+        "If `odom` is silent for this many seconds and the robot has moved meanwhile, a new "
+        "segment starts.",
         minimum=0.001,
         maximum=1e9,
     )
     clock_jump: float = setting(
         1.0,
-        "Seconds by which three stamps in a row must go back to count as a step of the clock, or "
-        "as a restart of a bag or simulator.",
+        "If three stamps in a row go back by this many seconds, the clock is taken to have been "
+        "set back, or the bag or simulator to have restarted.",
         minimum=0.001,
         maximum=1e9,
     )
     max_waiting: int = setting(
         10_000,
-        "The most closures, and the most references, that may wait for their poses.",
+        "How many closures may wait for poses that have not arrived yet. As many references may "
+        "wait too.",
         minimum=1,
         maximum=1_000_000,
     )
     graph_type: str = setting(
         "none",
-        "The front-end whose graph messages arrive on `graph`. It then picks the keyframes.",
+        "The front-end whose graph messages arrive on `graph`. That front-end then picks the "
+        "keyframes.",
         choices=("none", *GRAPH_TYPES),
     )
     graph_axis_order: str = setting(
         "rotation_first",
-        "The order of a `pose_graph_tools` covariance. Kimera sends GTSAM's, rotation first.",
+        "The order of the axes in a `pose_graph_tools` covariance. Kimera follows GTSAM, and puts "
+        "rotation first.",
         choices=("rotation_first", "translation_first"),
     )
-    use_fix: bool = setting(False, "Use GNSS fixes from `fix`. The map becomes east-north-up.")
+    use_fix: bool = setting(
+        False, "Use GNSS fixes from `fix`. The map's axes then point east, north and up."
+    )
     use_imu: bool = setting(False, "Take roll and pitch from the orientation on `imu`.")
     use_pose_prior: bool = setting(False, "Use poses in the map frame from `pose_prior`.")
     datum: tuple[float, ...] = setting(
-        (), "Latitude, longitude and altitude of the map's origin. Empty takes the first fix."
+        (),
+        "The latitude, longitude and altitude of the map's origin. If it is empty, the first fix "
+        "is the origin.",
     )
     gnss_offset: tuple[float, ...] = setting(
-        (0.0, 0.0, 0.0), "The antenna's x, y, z in the body frame. Zeros take it from `/tf_static`."
+        (0.0, 0.0, 0.0),
+        "The antenna's x, y and z in the body frame, in metres. If all are zero, they are read "
+        "from `/tf_static`.",
     )
     gnss_sigma: float = setting(
-        3.0, "Horizontal sigma in metres of a fix that states none.", minimum=1e-4, maximum=49.0
+        3.0,
+        "The horizontal sigma, in metres, for a fix that has no covariance.",
+        minimum=1e-4,
+        maximum=49.0,
     )
     imu_rotation: tuple[float, ...] = setting(
         (0.0, 0.0, 0.0),
-        "The IMU's roll, pitch, yaw in the body frame. Zeros take them from `/tf_static`.",
+        "The IMU's roll, pitch and yaw in the body frame, in radians. If all are zero, they are "
+        "read from `/tf_static`.",
     )
     imu_sigma: float = setting(
-        0.02, "Sigma in radians of an orientation that states none.", minimum=1e-6, maximum=1.0
+        0.02,
+        "The sigma, in radians, for an IMU orientation that has no covariance.",
+        minimum=1e-6,
+        maximum=1.0,
     )
     persist: bool = setting(True, "Keep every accepted input in a database.")
     database: str = setting(
-        "", "The database file. One that exists is resumed. Empty makes one under the ROS home."
+        "",
+        "The database file. If it exists, the map in it is resumed. If no file is named, a new "
+        "one is made under the ROS home.",
     )
     localize: bool = setting(
         False, "Keep the map of `database` as it is, and only track the robot in it."

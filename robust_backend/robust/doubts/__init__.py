@@ -27,7 +27,7 @@ def find(fit: MapFit, rivals: Sequence[Rival]) -> tuple[Doubt, ...]:
         kinds += [
             misfits.bent_odometry(fit),
             misfits.contradicted_edge(fit),
-            misfits.refused_clusters(fit),
+            misfits.excluded_clusters(fit),
             misfits.outvoted_references(fit),
             near_ties.best_rival(fit, rivals),
             joins.weak_joins(fit),

@@ -1,4 +1,4 @@
-"""Doubts from what the map does not fit: odometry, an accepted edge, or a refused cluster."""
+"""Doubts from what the map does not fit: odometry, an accepted edge, or an excluded cluster."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from robust_backend.solver.tables import WORLD
 BEYOND_BELIEF = 7.0  # sigmas, of a poor sensor or the edges' own, whichever are larger
 STRETCHES = 4 ** np.arange(5)  # steps of odometry, over which errors are added up
 CONVINCING = 20.0  # nats of promise, which few false clusters reach
-OPPOSED = 0.25  # inliers on a refused cluster's stretches, for each of its own edges
+OPPOSED = 0.25  # inliers on an excluded cluster's stretches, for each of its own edges
 
 
 def _largest_sigmas(fit: MapFit, rows: np.ndarray, family: int) -> np.ndarray:
@@ -106,14 +106,14 @@ def outvoted_references(fit: MapFit) -> Iterator[Doubt]:
     open_ = (
         np.isin(fit.verdicts["status"][rows], (ACCEPTED, REJECTED)) & ~fit.verdicts["fixed"][rows]
     )
-    refused = rows[~held & open_ & (fit.misses[rows, 0] > fit.least_shift)]
-    if len(refused) >= held.sum() > 0 and not fit.verdicts["fixed"][rows[held]].any():
-        row = refused[-1]
-        template = wording.outvoted(fit.kinds[row], len(refused), int(held.sum()), fit.misses[row])
-        yield fit.doubt(template, (), row, fit.misses[row], np.unique(fit.store.robots(refused)))
+    excluded = rows[~held & open_ & (fit.misses[rows, 0] > fit.least_shift)]
+    if len(excluded) >= held.sum() > 0 and not fit.verdicts["fixed"][rows[held]].any():
+        row = excluded[-1]
+        template = wording.outvoted(fit.kinds[row], len(excluded), int(held.sum()), fit.misses[row])
+        yield fit.doubt(template, (), row, fit.misses[row], np.unique(fit.store.robots(excluded)))
 
 
-def refused_clusters(fit: MapFit) -> Iterator[Doubt]:
+def excluded_clusters(fit: MapFit) -> Iterator[Doubt]:
     """The unopposed clusters that are long enough to raise a doubt on their own."""
     for cluster in unopposed_clusters(fit, CONVINCING):
         row, first, last = (
@@ -121,7 +121,7 @@ def refused_clusters(fit: MapFit) -> Iterator[Doubt]:
             fit.late[cluster].min(),
             fit.late[cluster].max(),
         )
-        template = wording.refused(fit.kinds[row], len(cluster), fit.misses[row])
+        template = wording.excluded(fit.kinds[row], len(cluster), fit.misses[row])
         robots = fit.uncorrected(fit.store.robots(cluster), fit.early[cluster].max(), last)
         yield fit.doubt(template, [first, last], row, fit.misses[cluster].max(0), robots)
 

@@ -51,16 +51,16 @@ def contradicted(kind: int, miss: np.ndarray, others: int) -> str:
     )
 
 
-def refused(kind: int, count: int, miss: np.ndarray) -> str:
+def excluded(kind: int, count: int, miss: np.ndarray) -> str:
     return (
         f"{count:,} {_NOUNS[kind][1]} at poses {{0}} to {{1}} agree with each other that the map "
         f"is off by {_size(miss)}, and are not followed: if {_edge(kind, 2)} is true, trust it."
     )
 
 
-def outvoted(kind: int, refused: int, held: int, miss: np.ndarray) -> str:
+def outvoted(kind: int, excluded: int, held: int, miss: np.ndarray) -> str:
     return (
-        f"The map refuses {refused:,} of its absolute references and follows only {held:,}: if "
+        f"The map refuses {excluded:,} of its absolute references and follows only {held:,}: if "
         f"{_edge(kind)}, which it misses by {_size(miss)}, is true, trust it."
     )
 

@@ -77,7 +77,7 @@ class Store:
         # While the skeleton is searched, the noise factors of the full graph. Otherwise None.
         self.full_factors: np.ndarray | None = None
         self.least_factor = 0.0  # of the noise in the full graph
-        self.settled = np.zeros(3, int)  # closures that are refused for good, by nearest neighbour
+        self.settled = np.zeros(3, int)  # closures that are excluded for good, by nearest neighbour
         self.failures = 0
         self.home = 0  # the segment whose frame is the map's
         self._verdicts = np.zeros(0, tables.verdict_type(dof, width))
@@ -155,7 +155,7 @@ class Store:
         return rows[~verdicts["fixed"][rows] & (verdicts["kind"][rows] != ODOMETRY)]
 
     def open_rows(self, accepted: bool) -> np.ndarray:
-        """Those of them that are accepted, or else those that are refused."""
+        """Those of them that are accepted, or else those that are excluded."""
         rows = self.reviewable()
         status = self.verdicts["status"][rows]
         return rows[status == ACCEPTED if accepted else (status == PENDING) | (status == REJECTED)]
@@ -326,7 +326,7 @@ class Store:
         return self.solver.update()
 
     def settle(self, rows: np.ndarray, contexts: np.ndarray) -> None:
-        """Take refused closures out of review."""
+        """Take excluded closures out of review."""
         self.annotate(rows, fixed=True)
         self.settled += np.bincount(contexts, minlength=len(self.settled))
 

@@ -27,7 +27,7 @@ UNSTATED, STATIONARY = len(Kind), len(Kind) + 2
 FAMILIES = STATIONARY + 2
 
 LOCATED, LEVELLED = 1, 2  # bits of a segment's `references`
-ALONE, BESIDE_ACCEPTED, BESIDE_REFUSED = range(3)  # what an edge's nearest neighbour is
+ALONE, BESIDE_ACCEPTED, BESIDE_EXCLUDED = range(3)  # what an edge's nearest neighbour is
 NEIGHBOURS = 3
 ROBOTS = 256
 
@@ -178,11 +178,11 @@ def totals_type(dof: int) -> np.dtype:
             ("retired", "i8"),  # poses that have left the tables
             ("folded", "i8"),  # and judged edges, less the summaries of them
             ("updates", "i8"),
-            ("refusals", "i8"),  # since the last review
+            ("exclusions", "i8"),  # since the last review
             (
                 "review_clock",
                 "i8",
-            ),  # updates plus edges ever judged, from which refusals call for one
+            ),  # updates plus edges ever judged, from which exclusions call for one
             ("review_judged", "i8"),  # the number ever judged at which one is due anyway
             ("first_changed", "i8"),  # no earlier row has an event to tell
             ("defers", "?"),  # may a solve wait, for as long as closures only carry on a cluster?

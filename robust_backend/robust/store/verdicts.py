@@ -16,7 +16,7 @@ def set_verdict(tables: Tables, row: int, status: int, reason: int, weight: floa
     totals.statuses[verdict.kind, verdict.status] -= 1
     totals.statuses[verdict.kind, status] += 1
     totals.first_changed = min(totals.first_changed, row)
-    totals.refusals += status != ACCEPTED
+    totals.exclusions += status != ACCEPTED
     verdict.status = status
     verdict.reason = reason
     verdict.fixed |= Reason.CONFIRMED.value <= reason <= Reason.EXACT.value
