@@ -56,7 +56,7 @@ class Tap:
 
     def __init__(self, node: Any, kind: Any, topic: str, depth: int = 100_000) -> None:
         self._kind = kind
-        self._subscription = node.create_subscription(kind, topic, print, depth, raw=True)
+        self._subscription = node.create_subscription(kind, topic, lambda _: None, depth, raw=True)
 
     def drain(self) -> Iterator[tuple[bytes, dict[str, int]]]:
         with self._subscription.handle:

@@ -91,5 +91,5 @@ def _what_went_wrong(trial: Trial, world: sim.World, judge: sim.Judge) -> str:
     return (
         f"{judge.error(answer.poses) / judge.allowed:.1f} times the limit{live}, "
         f"{(answer.accepted & world.false).sum()} false accepted, "
-        f"{(~answer.accepted & true).sum()} true refused"
+        f"{(~answer.accepted & true).sum()} true rejected"
     )

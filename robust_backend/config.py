@@ -119,6 +119,5 @@ class Config(Settings):
     )
     planar: bool = setting(
         False,
-        "For a ground robot whose poses are 3D: keep height, roll and pitch at zero. It cannot be "
-        "changed while running.",
+        "For a ground robot whose poses are 3D: keep height, roll and pitch at zero.",
     )

@@ -41,7 +41,8 @@ only a few keys, which describe their robot:
 | use [RTAB-Map, slam_toolbox, Kimera or Hydra](front-ends.md#graph-messages) | `graph_type` |
 | want to [resume a map, or localise in it](long-runs.md) | `database` and `localize` |
 
-The tables further down list every key. The [glossary](glossary.md) explains their terms.
+The tables further down list every key, and the [glossary](glossary.md) explains their terms. Only
+the solver's keys, except `planar`, can be changed while the node runs.
 
 ## Setting a key
 

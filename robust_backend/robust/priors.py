@@ -16,7 +16,7 @@ class Priors:
     # and in steps if that is wider.
     false_widths: tuple[float, ...] = (2.5, 0.3, 0.3, 4.0, 20.0, 2.0)
     # Imaginary true and false edges that start the learned rates: for an edge on its own, beside an
-    # accepted and beside an excluded one, at the start of a cluster, and after an accepted and a
+    # accepted and beside an excluded one, at the start of a cluster, and after an accepted and an
     # excluded edge of its own cluster.
     counts: tuple[tuple[float, float], ...] = ((3, 1), (4, 1), (1, 2), (8, 0.5), (9, 0.5), (0.5, 9))
     # The cost for a false edge to share an earlier one's offset: within the noise, or on some other

@@ -43,10 +43,7 @@ SECOND_SEARCH = 3_000_000  # the closing search is repeated only if it took less
 OPEN_TO_REVIEW = 1000  # lone excluded closures, or as many as there are poses
 LINKING = 8  # passes over the edges that it costs to find their clusters and repeats
 GROWTH = 2  # of the number of edges, from one routine review to the next
-PROMISING = (
-    2.0,
-    0.5,
-)  # nats that are worth a trial while work is plentiful, and more for each cluster
+PROMISING = 2.0, 0.5  # nats that are worth a trial while work is plentiful, and more per cluster
 PRESSING = 12.0  # and that are worth the last of it
 AGAIN = 0.012  # the growth at which whole maps are tried again, for each nat of the margin
 HANDICAP = 1.5  # nats off a candidate's promise, for each of its sort that has failed by far

@@ -82,8 +82,8 @@ class StreamConfig(Settings):
     jump_distance: float = setting(
         1.0,
         "If `odom` moves this many metres further between two messages than the robot's recent "
-        "speed explains, a new segment starts. From a quarter of this distance, the odometry edge "
-        "across the jump gets a large covariance.",
+        "speed explains, a new segment starts. A smaller jump, of at least a quarter of this, "
+        "keeps the segment but gets a large covariance.",
         minimum=0.001,
         maximum=1e9,
     )
@@ -103,8 +103,8 @@ class StreamConfig(Settings):
     )
     max_waiting: int = setting(
         10_000,
-        "How many closures may wait for poses that have not arrived yet. As many references may "
-        "wait too.",
+        "How many closures may wait for poses that have not arrived yet. The same limit applies "
+        "separately to references.",
         minimum=1,
         maximum=1_000_000,
     )

@@ -66,20 +66,20 @@ def test_the_score_agrees_with_a_dense_computation(dimension, seed):
     graph, store, search = small(dimension, seed)
     rng = np.random.default_rng(seed)
     factors = np.exp(rng.normal(size=store.model["factors"].shape))
-    refused = rng.choice(store.judged(), 2, replace=False)
+    excluded = rng.choice(store.judged(), 2, replace=False)
     store.set_noise(factors, ())
-    store.set_verdicts(refused, REJECTED, Reason.MISFIT)
+    store.set_verdicts(excluded, REJECTED, Reason.MISFIT)
     search.evaluate()
     search.evaluate()
-    kept = graph.take(np.delete(np.arange(len(graph.pairs)), refused))
+    kept = graph.take(np.delete(np.arange(len(graph.pairs)), excluded))
     sigmas = factors[kept.kinds][:, store.parts]
     terms = score(store, *store.solver.evaluate())
     expected = dense_log_evidence(kept, store.solver.estimates()[1:], sigmas)
     assert terms.accepted + terms.frames == pytest.approx(expected, abs=0.02)
-    whiteners = np.linalg.cholesky(graph.information[refused])
+    whiteners = np.linalg.cholesky(graph.information[excluded])
     noise = factors[Kind.CLOSURE, store.parts] / np.diagonal(whiteners, 0, 1, 2)
-    widths = np.hypot(store.verdicts["widths"][refused], np.sqrt(2 * np.pi) * noise)
-    assert terms.refused == pytest.approx(-np.log(widths).sum())
+    widths = np.hypot(store.verdicts["widths"][excluded], np.sqrt(2 * np.pi) * noise)
+    assert terms.excluded == pytest.approx(-np.log(widths).sum())
 
 
 @both
@@ -112,7 +112,7 @@ def test_the_gate_predicts_the_change_in_the_score(dimension, seed):
     search.evaluate()
     after = score(store, *store.solver.evaluate())
     gate.retest(store.tables, row, np.zeros(1), np.ones(1, bool), np.inf, 0)
-    change = before.accepted + before.refused - after.accepted - after.refused
+    change = before.accepted + before.excluded - after.accepted - after.excluded
     assert store.verdicts["log_odds"][row] == pytest.approx(change, abs=0.05)
 
 

@@ -179,10 +179,7 @@ def totals_type(dof: int) -> np.dtype:
             ("folded", "i8"),  # and judged edges, less the summaries of them
             ("updates", "i8"),
             ("exclusions", "i8"),  # since the last review
-            (
-                "review_clock",
-                "i8",
-            ),  # updates plus edges ever judged, from which exclusions call for one
+            ("review_clock", "i8"),  # the `gate.clock` from which exclusions call for one
             ("review_judged", "i8"),  # the number ever judged at which one is due anyway
             ("first_changed", "i8"),  # no earlier row has an event to tell
             ("defers", "?"),  # may a solve wait, for as long as closures only carry on a cluster?
