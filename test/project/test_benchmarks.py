@@ -43,7 +43,7 @@ def test_a_failure_gets_a_line(world, capsys):
     options = Namespace(solvers=["least-squares"], first_seed=3, count=1, config=Config(), limit=60)
     robustness.worlds(options)
     failure, total = capsys.readouterr().out.splitlines()
-    assert failure.startswith("seed 3: least-squares:") and "0 true refused" in failure
+    assert failure.startswith("seed 3: least-squares:") and "0 true rejected" in failure
     assert total == "least-squares: 0 of 1 solved, from seed 3"
 
 
