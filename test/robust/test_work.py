@@ -48,7 +48,7 @@ def test_lone_false_closures_do_not_have_a_dense_map_built_again():
 
 def test_a_few_rejected_clusters_do_have_a_dense_map_built_again(monkeypatch):
     # They may be the true closures, locked out by a few false ones that came first.
-    world = sim.aliased(dense(), 0.05)
+    world = sim.scattered(sim.aliased(dense(), 0.02), 0.2)
     backend = Backend(2)
     feed(backend, world.graph)
     restarts, restart = [], trials.restart
