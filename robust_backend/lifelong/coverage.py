@@ -116,6 +116,8 @@ def choose(fit: MapFit, permanent: np.ndarray, doubted: np.ndarray) -> Retiremen
         frames[fit.segments[near]] == frames[fit.segments[rows, None]]
     )
     rows, anchors = rows[usable.any(1)], near[np.arange(len(rows)), usable.argmax(1)][usable.any(1)]
+    if 2 * len(rows) > len(free):
+        solver.dissect()
     variances = np.diagonal(solver.relative_covariances(anchors, rows), axis1=1, axis2=2)
     axes = (store.parts[:, None] == [0, 1]) & store.totals["axes"][:, None]
     variances = variances @ (axes / axes.sum(0))

@@ -289,6 +289,15 @@ class Solver:
         self._workspace["damping"] = 0.0
         return largest
 
+    def dissect(self) -> None:
+        """Factorise in the order of a nested dissection, before asking for many covariances.
+
+        Each takes a path to the root. Minimum degree makes those as long as the route.
+        """
+        self._workspace["dissects"] = True
+        self.factorise()
+        self._workspace["dissects"] = False
+
     def stay(self, points: np.ndarray) -> None:
         """Make the estimate exactly these poses, until the next update."""
         self.linearise_at(points)

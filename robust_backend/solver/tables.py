@@ -143,6 +143,7 @@ def workspace_type(dof: int, width: int) -> np.dtype:
             ("run_length", "i8"),  # closures in a row whose older ends were neighbours
             ("unit", "f8"),  # metres: the length against which a move counts as small
             ("damping", "f8"),
+            ("dissects", "?"),  # is the ordering a nested dissection, even if that costs more?
             ("twist", "f8", dof),  # scratch, as are the next three
             ("source", "f8", width),
             ("target", "f8", width),

@@ -205,10 +205,11 @@ def _order_top(
     members: np.ndarray,
     used: int,
 ) -> tuple[int, np.ndarray]:
-    """By minimum degree, or within a nested dissection if that is cheaper."""
+    """By minimum degree, or within a nested dissection if that is cheaper or asked for."""
     poses, workspace, count = state.poses, state.workspace[0], (len(variables) - 2) // 3
     total, plain = given, 0.0
-    for attempt in range(3):
+    first, stop = (1, 2) if workspace.dissects else (0, 3)
+    for attempt in range(first, stop):
         highest = wide(LEVELS + 1 if attempt == 1 else 1)
         _put_newest_last(variables[:count], poses, workspace, highest)
         if attempt == 1:

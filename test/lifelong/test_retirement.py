@@ -12,6 +12,7 @@ from benchmarks.ours import feed
 from robust_backend import Backend, Config, InputError, Kind, solve
 from robust_backend import simulation as sim
 from robust_backend.geometry import arrays
+from robust_backend.lifelong import coverage
 from robust_backend.simulation.accuracy import absolute_error, positions
 from robust_backend.simulation.routes import AISLES_LAP
 
@@ -227,3 +228,19 @@ def test_lone_false_closures_among_many_true_ones_cause_few_trials():
     for lap in islice(patrols.laps("first", 2, seed=0), 3):
         feed(backend, lap)
     assert backend._solver.work < 750_000
+
+
+def test_retiring_several_laps_at_once_takes_little_work_for_each_pose(monkeypatch):
+    """On the tree that the updates leave, it takes 36."""
+    costs, choose = [], coverage.choose
+
+    def counted(fit, *masks):
+        before, chosen = fit.store.solver.work, choose(fit, *masks)
+        costs.append((fit.store.solver.work - before) / len(chosen.rows))
+        return chosen
+
+    monkeypatch.setattr(coverage, "choose", counted)
+    backend = Backend(2)
+    for lap in islice(patrols.laps("first", 2, seed=0, false=0), 4):
+        feed(backend, lap)
+    assert costs[0] < 24
