@@ -9,6 +9,7 @@ Every function takes one matrix or a stack of them. A pose is ``(..., 3)`` or ``
 from __future__ import annotations
 
 from enum import IntEnum
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,13 +24,14 @@ _TORO_ORDER = (0, 1, 4, 2, 5, 3)  # xx xy yy tt xt yt, as xx xy xt yy yt tt
 _LEAST_PITCH_COSINE = 1e-2  # keeps information over Euler angles finite at gimbal lock
 _ROUNDING = 1e-3  # how far printing with few digits can move a correlation
 _SINGULAR = 1e-12  # a correlation matrix with a smaller eigenvalue has no usable inverse
+_triangle = cache(np.triu_indices)
 
 
 def from_upper_triangle(values: ArrayLike) -> np.ndarray:
     """Symmetric matrices from their upper triangles, listed row by row."""
     values = np.asarray(values, dtype=float)
     size = int(np.sqrt(2 * values.shape[-1]))
-    rows, columns = np.triu_indices(size)
+    rows, columns = _triangle(size)
     place = np.empty((size, size), dtype=int)
     place[rows, columns] = place[columns, rows] = np.arange(len(rows))
     return np.take(values, place, axis=-1)
@@ -37,7 +39,7 @@ def from_upper_triangle(values: ArrayLike) -> np.ndarray:
 
 def to_upper_triangle(matrices: np.ndarray) -> np.ndarray:
     """The upper triangles of matrices, row by row."""
-    rows, columns = np.triu_indices(matrices.shape[-1])
+    rows, columns = _triangle(matrices.shape[-1])
     return matrices[..., rows, columns]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from robust_backend import embedding
 from robust_backend.errors import InputError
 from robust_backend.geometry import arrays
+from robust_backend.geometry.conventions import to_upper_triangle
 from robust_backend.lifelong import anchoring, whole
 from robust_backend.lifelong.history import History
 from robust_backend.robust import kernels, replacement
@@ -108,7 +109,7 @@ def _replace_folded(
         history.statuses[[edge["status"], ACCEPTED]] += -1, 1
         edge["status"], edge["reason"], edge["weight"] = ACCEPTED, Reason.WITHIN_GATE, 1.0
     edge["measurement"], edge["stated_chi2"] = new.measurement, whitened @ whitened
-    edge["information"] = new.information[np.triu_indices(len(new.information))]
+    edge["information"] = to_upper_triangle(new.information)
     return True
 
 

@@ -7,6 +7,7 @@ from array import array
 import numpy as np
 
 from robust_backend.geometry import arrays
+from robust_backend.geometry.conventions import to_upper_triangle
 from robust_backend.graph import Graph
 from robust_backend.lifelong import coverage, summaries
 from robust_backend.lifelong.coverage import Retirement
@@ -139,7 +140,7 @@ def _record_edges(
     }
     for name, column in columns.items():
         edges[name][rows] = column[leaves]
-    edges["information"][rows] = information[(slice(None), *np.triu_indices(information.shape[1]))]
+    edges["information"][rows] = to_upper_triangle(information)
     invalid = result.status_codes[leaves] == INVALID
     history.invalid.update(zip(rows[invalid].tolist(), information[invalid]))
     counted = result.status_codes[leaves & (result.kinds != ODOMETRY)]

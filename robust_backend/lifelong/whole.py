@@ -9,6 +9,7 @@ import numpy as np
 
 from robust_backend.geometry import arrays
 from robust_backend.geometry.arrays import carried
+from robust_backend.geometry.conventions import from_upper_triangle
 from robust_backend.graph import Graph, Kind
 from robust_backend.lifelong.history import SUMMARY, History
 from robust_backend.result import STATUS_NAMES, Event, Health, Result
@@ -78,18 +79,12 @@ def result(history: History, readout: Readout, active: Result) -> Result:
     )
 
 
-def _symmetric(triangles: np.ndarray, readout: Readout) -> np.ndarray:
-    upper = np.zeros(2 * [3 * readout.dimension - 3], int)
-    upper[np.triu_indices(len(upper))] = range(triangles.shape[-1])
-    return triangles[..., np.maximum(upper, upper.T)]
-
-
 def stated_edge(history: History, readout: Readout, row: int) -> tuple[int, Stated]:
     """The kind and the values of one of the caller's edges."""
     if (place := history.row_in_store(row)) is not None:
         return int(readout.store.verdicts["kind"][place]), readout.stated_edge(place)
     edge = history.edges.rows[[row]][0]
-    information = history.invalid.get(row, _symmetric(edge["information"], readout))
+    information = history.invalid.get(row, from_upper_triangle(edge["information"]))
     pair = tuple(edge["pair"].tolist())
     return int(edge["kind"]), Stated(pair, edge["measurement"], information, edge["offset"])
 
@@ -98,7 +93,7 @@ def graph(history: History, readout: Readout) -> Graph:
     active, edges = readout.graph(), _Edges(history, readout)
     assert active.offsets is not None and active.overrides is not None
     folded = edges.folded
-    information = edges.merged(_symmetric(folded["information"], readout), active.information)
+    information = edges.merged(from_upper_triangle(folded["information"]), active.information)
     for row, matrix in history.invalid.items():
         information[row] = matrix
     ids, poses, *_ = _poses(history, readout)

@@ -133,7 +133,8 @@ class JobQueue:
 
     def wake(self) -> None:
         """End a `wait`."""
-        self._wakeup.set()
+        if not self._wakeup.is_set():  # which spares a lock for each message
+            self._wakeup.set()
 
     def wait(self, timeout: float | None = None) -> bool:
         """Block until there is work, `wake` is called, or time is up. True if there is work."""
