@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from robust_backend.errors import BackendError, InputError
+from robust_backend.ros import KILTED, is_at_least, require_ros
 from robust_backend.ros.garbage import keep_collections_short
 
 FAILED = 1
@@ -67,8 +68,6 @@ def _parse(arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
 
 
 def _run(settings: dict[str, Any], ros_arguments: list[str], signals: list[int]) -> int:
-    from robust_backend.ros import require_ros
-
     require_ros()
     _lift_queue_limit()
     import rclpy
@@ -104,10 +103,11 @@ def _run(settings: dict[str, Any], ros_arguments: list[str], signals: list[int])
 
 def _lift_queue_limit() -> None:
     """Fast DDS takes this from a profile alone. One that the user has chosen stands."""
-    variables = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
+    variables = ["FASTRTPS_DEFAULT_PROFILES_FILE"]
+    if is_at_least(KILTED):  # which still reads the former name, but warns of it
+        variables.append("FASTDDS_DEFAULT_PROFILES_FILE")
     if not (any(map(os.environ.get, variables)) or any(Path().glob("DEFAULT_FAST*_PROFILES.xml"))):
-        former_name = os.environ.get("ROS_DISTRO") in ("humble", "iron", "jazzy")
-        os.environ[variables[former_name]] = str(Path(__file__).with_name("fastdds.xml"))
+        os.environ[variables[-1]] = str(Path(__file__).with_name("fastdds.xml"))
 
 
 def _spin(node: Any, signals: list[int]) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from robust_backend.errors import BackendError
+from robust_backend.ros import IRON, is_at_least
 
 _GRACE_SECONDS = 60.0
 
@@ -17,7 +18,7 @@ _GRACE_SECONDS = 60.0
 def keep_ros_local() -> None:
     """Keep the ROS traffic of this process and its children on this machine, and to itself."""
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    if os.environ.get("ROS_DISTRO") == "humble":  # it does not know the variable above
+    if not is_at_least(IRON):  # Humble does not know the variable above
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
     for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
         os.environ.pop(name, None)
